@@ -1,0 +1,1 @@
+"""The typed functions behind the commands, one module for each job."""

@@ -1,0 +1,1 @@
+"""Torch checkpoints: the policy inside, export, parity and safe saving."""

@@ -1,0 +1,52 @@
+"""What every command shares: streams, exit codes, report flags and errors without a traceback."""
+
+import argparse
+import contextlib
+import io
+import os
+import sys
+from collections.abc import Callable
+
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings.formats import FORMATS
+from mla_toolkit.findings.text import printable
+
+COULD_NOT_RUN = 2
+INTERRUPTED = 130
+
+
+def add_report_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("report")
+    group.add_argument("--format", choices=FORMATS, default="text", help="default: text")
+    group.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
+    group.add_argument(
+        "--ignore", action="append", default=[], metavar="RULE", help="silence a rule; may repeat"
+    )
+
+
+def logs_to_stderr() -> contextlib.AbstractContextManager[object]:
+    """Keep standard output for the report: mlagents prints and logs there."""
+    return contextlib.redirect_stdout(sys.stderr)
+
+
+def run_command(program: str, command: Callable[[], int]) -> int:
+    """Run `command` and return the exit code of the process."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # names need not fit the code page
+    try:
+        code = command()
+        sys.stdout.flush()
+        return code
+    except ToolkitError as error:
+        print(printable(f"{program}: {error.message}"), file=sys.stderr)
+        if error.help:
+            print(printable(f"  fix: {error.help}"), file=sys.stderr)
+        return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        print(f"{program}: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return COULD_NOT_RUN

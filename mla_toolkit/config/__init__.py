@@ -1,0 +1,1 @@
+"""Trainer YAML: positions, the schema, resolved settings and text edits."""

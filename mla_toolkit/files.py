@@ -1,0 +1,64 @@
+"""Writing files so that a crash or a full disk leaves the old contents whole."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from mla_toolkit.errors import ToolkitError
+
+PARTIAL_SUFFIX = ".tmp"  # Unity's importer skips this suffix, and names that start with a dot
+_LOCK_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 1.0, 2.0)
+
+
+class WriteError(ToolkitError):
+    """A file could not be written. What was there before is unchanged."""
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename, waiting out the brief locks of Windows virus scanners and Unity's importer."""
+    for pause in _LOCK_PAUSES:
+        try:
+            os.replace(source, target)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    os.replace(source, target)
+
+
+@contextlib.contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path to write to. It becomes `path` only if the block ends normally."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    try:
+        if target.exists() and not target.is_file():
+            raise WriteError(f"Cannot write {path}: it is not a plain file.", "Give a file name.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        with open(partial, "rb+") as written:
+            os.fsync(written.fileno())
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, partial)
+        replace(partial, target)
+    except OSError as error:
+        raise WriteError(
+            f"Cannot write {path}: {error.strerror or error}.",
+            "Check the free disk space and the folder's permissions, and close any program that"
+            " holds the file open.",
+        ) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
+    with atomic_path(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Write UTF-8, with the line endings that `text` has."""
+    write_bytes(path, text.encode("utf-8"))

@@ -1,0 +1,147 @@
+"""The report as people read it in a terminal."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from mla_toolkit.findings.finding import Finding, Severity
+from mla_toolkit.findings.report import Report, Table
+from mla_toolkit.places import Place
+from mla_toolkit.specs import Behavior
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "cyan"}
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_WIDEST = 100
+_EXCERPT_WIDTH = 88
+
+Line = list[tuple[str, str]]  # pieces of text, each with its style
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def summary_line(report: Report) -> str:
+    errors, warnings = report.count(Severity.ERROR), report.count(Severity.WARNING)
+    line = f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}."
+    if fixable := sum(bool(finding.edits) for finding in report.findings):
+        line += f" --fix can mend {fixable}."
+    return line
+
+
+def write_text(report: Report, stream: TextIO) -> None:
+    console = _console(stream)
+    width = min(console.width, _WIDEST) if console else _WIDEST
+    for line in _report_lines(report, width):
+        if console:
+            from rich.text import Text
+
+            pieces = [(printable(text), style) for text, style in line]
+            console.print(Text.assemble(*pieces), soft_wrap=True)
+        else:
+            stream.write("".join(printable(text) for text, _ in line).rstrip() + "\n")
+
+
+def _console(stream: TextIO) -> Console | None:
+    if not stream.isatty():
+        return None  # importing rich would be a large share of a static check's time
+    from rich.console import Console
+
+    return Console(file=stream)
+
+
+def _report_lines(report: Report, width: int) -> Iterator[Line]:
+    for table in (*map(spec_table, report.behaviors.values()), *report.tables):
+        yield from _table_lines(table)
+        yield []
+    for finding in report.ordered_findings():
+        yield from _finding_lines(finding, width)
+        yield []
+    for item in report.unchecked:
+        yield from _wrapped(("Not checked: ", "dim"), item, width)
+    yield [(summary_line(report), "bold red" if report.exit_code() else "bold green")]
+
+
+def spec_table(behavior: Behavior) -> Table:
+    spec = behavior.spec
+    rows = [
+        (f"obs_{index}", sensor.name + " (goal)" * sensor.goal, " x ".join(map(str, sensor.shape)))
+        for index, sensor in enumerate(spec.observations)
+    ]
+    rows.append(("actions", "continuous", str(spec.continuous)))
+    rows.append(("", "discrete branches", str(list(spec.branches)) if spec.branches else "none"))
+    if behavior.teams and len(behavior.teams) > 1:
+        rows.append(("teams", "", ", ".join(map(str, behavior.teams))))
+    notes = ["not trainable"] * (not behavior.trainable) + ["incomplete"] * bool(
+        behavior.incomplete
+    )
+    title = f"Behavior {behavior.name}" + (f" ({', '.join(notes)})" if notes else "")
+    return Table(title, (), tuple(rows))
+
+
+def _table_lines(table: Table) -> Iterator[Line]:
+    yield [(_one_line(table.title), "bold")]
+    rows = [[_one_line(cell) for cell in row] for row in (table.columns, *table.rows) if row]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for index, row in enumerate(rows):
+        text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        yield [("  " + text, "dim" if table.columns and index == 0 else "")]
+
+
+def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
+    style = _COLOURS[finding.severity]
+    where = f" {_one_line(str(finding.place))}" if finding.place else ""
+    yield [(f"{finding.severity.value}[{finding.rule}]", style), (where, "bold")]
+    if finding.severity is Severity.INFO:
+        yield from _wrapped(("  ", ""), f"{finding.message} {finding.help}", width)
+        return
+    if finding.place:
+        yield from _excerpt_lines(finding.place, style)
+    yield from _wrapped(("  ", ""), finding.message, width)
+    if finding.help:
+        yield from _wrapped(("  fix: ", "green"), finding.help, width)
+
+
+def _excerpt_lines(place: Place, style: str) -> Iterator[Line]:
+    if place.excerpt is None or place.line is None:
+        return
+    column = (place.column or 1) - 1
+    start = max(0, column - _EXCERPT_WIDTH // 2) if len(place.excerpt) > _EXCERPT_WIDTH else 0
+    shown = place.excerpt[start : start + _EXCERPT_WIDTH].rstrip("\r\n")
+    gutter = f"  {place.line} | "
+    yield [(gutter, "dim"), (_one_line(shown), "")]
+    if place.column is not None:
+        indent = _cells(shown[: column - start])
+        span = _cells(shown[column - start :][: place.length])
+        yield [("| ".rjust(len(gutter)), "dim"), (" " * indent + "^" * max(span, 1), style)]
+
+
+def _cells(text: str) -> int:
+    text = printable(text)
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def _wrapped(label: tuple[str, str], text: str, width: int) -> Iterator[Line]:
+    import textwrap
+
+    indent = len(label[0])
+    for paragraph in text.strip().split("\n"):
+        for line in textwrap.wrap(
+            paragraph, max(width - indent, 20), break_long_words=False, break_on_hyphens=False
+        ):
+            yield [label, (line, "")]
+            label = (" " * indent, "")

@@ -1,0 +1,1 @@
+"""A stand-in for Unity: tasks, and the player that serves them."""

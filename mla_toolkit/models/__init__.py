@@ -1,0 +1,1 @@
+"""ONNX models without torch: Unity's contract, the runner and repair."""

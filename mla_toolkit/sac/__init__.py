@@ -1,0 +1,1 @@
+"""The hardened SAC trainer."""

@@ -1,0 +1,1 @@
+"""The launcher behind mla-learn, its guards, and the plugin entry point."""

@@ -1,0 +1,1 @@
+"""Facts from Unity: the live probe, demos, scenes and scripts."""

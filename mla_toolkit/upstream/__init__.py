@@ -1,0 +1,1 @@
+"""Every patch of mlagents, and every use of its private names."""
