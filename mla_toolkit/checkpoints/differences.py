@@ -1,0 +1,107 @@
+"""How a checkpoint's network differs from the one that a spec and settings would build."""
+
+from dataclasses import fields
+
+from mla_toolkit.checkpoints.architecture import Architecture, Network, StoredSensor
+from mla_toolkit.models.fit import model_shape
+from mla_toolkit.specs import BehaviorSpec, ObservationSpec, SensorKind
+
+# For each visual encoder: its last number of filters, and each (kernel, stride) that shrinks.
+_ENCODERS = {
+    "simple": (32, ((8, 4), (4, 2))),
+    "nature_cnn": (64, ((8, 4), (4, 2), (3, 1))),
+    "match3": (144, ((3, 1), (3, 1))),
+    "resnet": (32, ((3, 2), (3, 2), (3, 2))),
+}
+
+
+def network_differences(
+    stored: Architecture, wanted: Network, squashed: bool | None = None
+) -> list[str]:
+    """Settings that differ and matter. `squashed` is whether a kind of SAC is to train."""
+    matters = {
+        "normalize": stored.vector_size > 0,
+        "vis_encode_type": any(s.kind is SensorKind.IMAGE for s in stored.sensors.values()),
+        # Without a hypernetwork, only the spec can tell whether there should be one.
+        "goal_conditioning_type": stored.goal_size > 0,
+    }
+    found = []
+    for name in (field.name for field in fields(Network)):
+        has, wants = getattr(stored.network, name), getattr(wanted, name)
+        if has != wants and matters.get(name, True):
+            found.append(f"{name} is {has} in the checkpoint, not {wants}".lower())
+    if stored.continuous and squashed not in (None, stored.squashed):
+        has, wants = ("SAC", "PPO or POCA") if stored.squashed else ("PPO or POCA", "SAC")
+        found.append(f"the checkpoint's continuous actions are those of {has}, not of {wants}")
+    return found
+
+
+def spec_differences(
+    stored: Architecture, spec: BehaviorSpec, wanted: Network | None = None
+) -> list[str]:
+    """Sensors and actions that do not fit the weights. `wanted` tells how goals are to be used."""
+    found = _sensor_differences(stored, spec.observations)
+    conditioned = (wanted or stored.network).goal_conditioning_type == "hyper"
+    goals = sum(encoded_size(stored, sensor) for sensor in spec.observations if sensor.goal)
+    if not found and conditioned and goals != stored.goal_size:
+        found.append(
+            f"the checkpoint is conditioned on {stored.goal_size} goal values, not {goals}"
+        )
+    if spec.continuous != stored.continuous:
+        found.append(
+            f"the checkpoint has {stored.continuous} continuous actions, not {spec.continuous}"
+        )
+    if spec.branches != stored.branches:
+        found.append(
+            f"the checkpoint has discrete branches {list(stored.branches)}, not"
+            f" {list(spec.branches)}"
+        )
+    return found
+
+
+def encoded_size(stored: Architecture, sensor: ObservationSpec) -> int:
+    """How many values a sensor adds to the body's input. Entities go through attention instead."""
+    sizes = {SensorKind.VECTOR: sensor.shape[0], SensorKind.IMAGE: stored.network.hidden_units}
+    return sizes.get(sensor.kind, 0)
+
+
+def _sensor_differences(stored: Architecture, sensors: tuple[ObservationSpec, ...]) -> list[str]:
+    fewest = max(stored.sensors, default=-1) + 1
+    if stored.sensor_count not in (None, len(sensors)) or len(sensors) < fewest:
+        count = stored.sensor_count or f"at least {fewest}"
+        return [f"the checkpoint has {count} sensor{'s' * (count != 1)}, not {len(sensors)}"]
+    found = [
+        f"sensor {index} ({sensor.name}) has shape {list(sensor.shape)}, and the checkpoint takes"
+        f" {_describe(stored.sensors.get(index))} there"
+        for index, sensor in enumerate(sensors)
+        if not _fits(stored.sensors.get(index), sensor, stored.network.vis_encode_type)
+    ]
+    vectors = sum(sensor.shape[0] for sensor in sensors if sensor.kind is SensorKind.VECTOR)
+    if not found and vectors != stored.vector_size:
+        found.append(
+            f"the checkpoint takes {stored.vector_size} vector observations, not {vectors}"
+        )
+    return found
+
+
+def _fits(stored: StoredSensor | None, sensor: ObservationSpec, encoder: str) -> bool:
+    if stored is None or stored.kind is not sensor.kind:
+        return stored is None and sensor.kind is SensorKind.VECTOR
+    if sensor.kind is not SensorKind.IMAGE:
+        return sensor.shape[-1] == stored.size
+    channels, height, width = model_shape(sensor)
+    filters, layers = _ENCODERS.get(encoder, (channels, ()))
+    for kernel, stride in layers:
+        height, width = (max((side - kernel) // stride + 1, 0) for side in (height, width))
+    return stored.channels in (None, channels) and filters * height * width == stored.size
+
+
+def _describe(stored: StoredSensor | None) -> str:
+    if stored is None:
+        return "a vector"
+    if stored.kind is SensorKind.IMAGE:
+        channels = f" of {stored.channels} channels" if stored.channels else ""
+        return f"an image{channels} that encodes to {stored.size} features"
+    return (
+        f"{'a vector' if stored.kind is SensorKind.VECTOR else 'entities'} of {stored.size} values"
+    )

@@ -1,0 +1,91 @@
+"""A model against the sensors and actions of a behavior, as Unity would wire them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mla_toolkit.models import names
+from mla_toolkit.models.model import Model
+from mla_toolkit.specs import Behavior, ObservationSpec
+
+
+def model_shape(sensor: ObservationSpec) -> tuple[int, ...]:
+    """Models take images as (C, H, W) under every version of the Unity package."""
+    return (sensor.shape[2], *sensor.shape[:2]) if sensor.channels_last else sensor.shape
+
+
+def wiring(model: Model, ranks: Sequence[int]) -> dict[str, list[int]]:
+    """For each input that Unity would fill, the sensors whose values it joins there."""
+    wires: dict[str, list[int]] = {}
+    for index, rank in enumerate(ranks):
+        name = names.observation(index)
+        if model.version == 2 and rank == 1:
+            name = names.VECTOR_OBSERVATION
+        elif model.version == 2 and rank == 3:
+            name = names.visual_observation(list(ranks[:index]).count(3))
+        wires.setdefault(name, []).append(index)
+    return wires
+
+
+def channels_first(
+    sensors: Sequence[ObservationSpec], observations: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    return [
+        np.moveaxis(batch, 3, 1) if sensor.channels_last else batch
+        for sensor, batch in zip(sensors, observations, strict=True)
+    ]
+
+
+def as_inputs(model: Model, observations: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """One batch for each sensor, images as (C, H, W), under the model's input names."""
+    wires = wiring(model, [batch.ndim - 1 for batch in observations])
+    return {
+        name: np.concatenate([observations[index] for index in sensors], axis=1, dtype=np.float32)
+        for name, sensors in wires.items()
+    }
+
+
+def misfits(model: Model, behavior: Behavior) -> list[str]:
+    """What keeps the model from running on the behavior; nothing where the source is unsure."""
+    return observation_misfits(model, behavior) + action_misfits(model, behavior)
+
+
+def observation_misfits(model: Model, behavior: Behavior) -> list[str]:
+    if behavior.unknown_observations:
+        return []
+    sensors = behavior.spec.observations
+    takes = {tensor.name: tensor.row_shape for tensor in model.observations}
+    problems = []
+    for name, indices in wiring(model, [len(sensor.shape) for sensor in sensors]).items():
+        joined = [sensors[index] for index in indices]
+        shape = model_shape(joined[0])
+        if len(joined) > 1:
+            shape = (sum(math.prod(sensor.shape) for sensor in joined),)
+        gives = f"sensor {' + '.join(sensor.name for sensor in joined)} gives {list(shape)}"
+        if name not in takes:
+            problems.append(f"{gives}, and the model has no input {name} for it")
+        elif (wanted := takes.pop(name)) != shape:
+            problems.append(f"{gives}, and the model's {name} takes {list(wanted)}")
+    problems += [f"no sensor feeds the model's {name} {list(s)}" for name, s in takes.items()]
+    return problems
+
+
+def action_misfits(model: Model, behavior: Behavior) -> list[str]:
+    if behavior.unknown_actions:
+        return []
+    spec, sizes = behavior.spec, model.sizes
+    problems = []
+    if spec.continuous != sizes.continuous:
+        problems.append(
+            f"the behavior has {spec.continuous} continuous actions, and the model"
+            f" {sizes.continuous}"
+        )
+    # Version 2 declares the sum of its branches, and its graph may tell no more.
+    sum_agrees = model.version == 2 and (sum(spec.branches),) == sizes.branches
+    if spec.branches != sizes.branches and not sum_agrees:
+        problems.append(
+            f"the behavior has discrete branches {list(spec.branches)}, and the model"
+            f" {list(sizes.branches)}"
+        )
+    return problems

@@ -1,0 +1,44 @@
+"""The keys of an actor's state dict. They spell out private attributes of mlagents' networks."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+ENCODER = "network_body.observation_encoder."
+PROCESSORS = ENCODER + "processors."
+SELF_ENCODER = ENCODER + "x_self_encoder.seq_layers.0.weight"
+BODY = "network_body._body_endoder."
+LSTM = "network_body.lstm.lstm."
+MEAN = "action_model._continuous_distribution.mu.weight"
+STATE_DEPENDENT_SIGMA = "action_model._continuous_distribution.log_sigma.weight"
+BRANCHES = "action_model._discrete_distribution.branches."
+
+_ALIASES = {
+    "network_body.processors.": PROCESSORS,  # the body lists its encoder's processors again
+    "network_body.linear_encoder.": BODY,  # the name in early versions
+}
+
+
+def canonical(key: str) -> str:
+    for alias, name in _ALIASES.items():
+        if key.startswith(alias):
+            return name + key.removeprefix(alias)
+    return key
+
+
+def policy_weights(state: Mapping[str, Any]) -> dict[str, Any]:
+    """What decides the actions, once each: no size constants, and no heads of a shared critic."""
+    return {
+        canonical(key): value
+        for key, value in state.items()
+        if isinstance(key, str) and key.startswith(("network_body.", "action_model."))
+    }
+
+
+def sensor_count(state: Mapping[str, Any]) -> int | None:
+    """torch lists every module beside a state dict, even a sensor's that has no weights."""
+    modules = getattr(state, "_metadata", None)
+    if not isinstance(modules, Mapping):
+        return None
+    pattern = re.compile(re.escape(PROCESSORS) + "[0-9]+")
+    return len({name for key in modules if pattern.fullmatch(name := canonical(str(key)))}) or None
