@@ -18,6 +18,10 @@ class ModelError(ToolkitError):
     """A file is no ML-Agents model that can be read, or cannot be run."""
 
 
+class VerificationError(ToolkitError):
+    """A model that we made failed its check, and was not written."""
+
+
 @dataclass(frozen=True)
 class Tensor:
     """An input or output as the file declares it. A dynamic dimension is None."""
@@ -55,7 +59,6 @@ class Gaussian:
 
     mean: str
     sigma: str
-    sample: str
 
 
 class Model:
@@ -191,7 +194,7 @@ class Model:
         for add in graph.nodes_behind(self.continuous_output or "", "Add"):
             product = graph.producer(add.input[-1], "Mul")
             if product is not None and graph.producer(product.input[0], "RandomNormalLike"):
-                return Gaussian(add.input[0], product.input[-1], add.output[0])
+                return Gaussian(add.input[0], product.input[-1])
         return None
 
     @property
@@ -218,7 +221,9 @@ class Model:
     def normalizer(self, observation: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The mean and standard deviation that training measured for an input."""
         shape = self.inputs[observation].row_shape
-        for subtract in self.graph.consumers(observation, "Sub"):
+        slices = [node.output[0] for node in self.graph.consumers(observation, "Slice")]
+        sources = (observation, *slices)  # version 2 cuts its one vector up again
+        for subtract in (node for name in sources for node in self.graph.consumers(name, "Sub")):
             for divide in self.graph.consumers(subtract.output[0], "Div"):
                 mean = self.graph.value(subtract.input[-1])
                 deviation = self._deviation(divide.input[-1])

@@ -9,9 +9,10 @@ PROCESSORS = ENCODER + "processors."
 SELF_ENCODER = ENCODER + "x_self_encoder.seq_layers.0.weight"
 BODY = "network_body._body_endoder."
 LSTM = "network_body.lstm.lstm."
-MEAN = "action_model._continuous_distribution.mu.weight"
-STATE_DEPENDENT_SIGMA = "action_model._continuous_distribution.log_sigma.weight"
-BRANCHES = "action_model._discrete_distribution.branches."
+HEADS = "action_model."
+MEAN = HEADS + "_continuous_distribution.mu.weight"
+STATE_DEPENDENT_SIGMA = HEADS + "_continuous_distribution.log_sigma.weight"
+BRANCHES = HEADS + "_discrete_distribution.branches."
 
 _ALIASES = {
     "network_body.processors.": PROCESSORS,  # the body lists its encoder's processors again
@@ -31,7 +32,7 @@ def policy_weights(state: Mapping[str, Any]) -> dict[str, Any]:
     return {
         canonical(key): value
         for key, value in state.items()
-        if isinstance(key, str) and key.startswith(("network_body.", "action_model."))
+        if isinstance(key, str) and key.startswith(("network_body.", HEADS))
     }
 
 
