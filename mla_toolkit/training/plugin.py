@@ -1,7 +1,36 @@
 """The entry point that mlagents calls to find trainer plugins."""
 
+import sys
 from typing import Any
+
+from mla_toolkit import stack
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings.text import printable
 
 
 def register() -> tuple[dict[str, Any], dict[str, Any]]:
-    return {}, {}
+    """Return our trainer types and their settings classes, by name.
+
+    Every `mlagents-learn` in the environment calls this, so an older mlagents is left as it is.
+    """
+    if not stack.is_supported(stack.installed_version("mlagents") or "0"):
+        return {}, {}
+
+    from mla_toolkit.upstream import legacy_export
+
+    legacy_export.install()
+
+    from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
+    from mla_toolkit.sac.trainer import HardenedSACTrainer
+
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _show_error
+    return {TRAINER_NAME: HardenedSACTrainer}, {TRAINER_NAME: HardenedSACSettings}
+
+
+def _show_error(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """Our errors explain themselves, and mlagents-learn would bury that under a traceback."""
+    if isinstance(error, ToolkitError):
+        print(printable(f"mla-toolkit: {error.message}\n  fix: {error.help}"), file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)

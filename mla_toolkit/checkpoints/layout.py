@@ -1,0 +1,43 @@
+"""Where one behavior's checkpoints and models lie in a run's folder."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class BehaviorFolder:
+    path: Path  # results/RUN/BEHAVIOR
+
+    @property
+    def behavior(self) -> str:
+        return self.path.name
+
+    @property
+    def run(self) -> Path:
+        return self.path.parent
+
+    @property
+    def latest_checkpoint(self) -> Path:
+        return self.path / "checkpoint.pt"
+
+    @property
+    def latest_model(self) -> Path:
+        return self.run / f"{self.behavior}.onnx"
+
+    @property
+    def best_checkpoint(self) -> Path:
+        return self.path / "best.pt"
+
+    @property
+    def best_model(self) -> Path:
+        return self.run / f"{self.behavior}-best.onnx"
+
+    def numbered(self, step: int, suffix: str) -> Path:
+        return self.path / f"{self.behavior}-{step}{suffix}"
+
+    def steps(self, suffix: str) -> list[int]:
+        """The steps that have a numbered file, the highest first."""
+        pattern = re.compile(rf"{re.escape(self.behavior)}-(0|[1-9][0-9]*){re.escape(suffix)}")
+        names = [path.name for path in self.path.iterdir()] if self.path.is_dir() else []
+        return sorted((int(m[1]) for m in map(pattern.fullmatch, names) if m), reverse=True)

@@ -1,0 +1,98 @@
+"""mla-learn: mlagents-learn with the same flags, guarded and faster."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+
+from mla_toolkit import __version__
+from mla_toolkit.api.learn import InvalidRun, learn
+from mla_toolkit.cli.learn_flags import add_learn_flags, given_flags
+from mla_toolkit.cli.shell import add_report_flags, run_command
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings.formats import write_report
+from mla_toolkit.findings.text import printable
+from mla_toolkit.training.outcome import Outcome
+
+PROGRAM = "mla-learn"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    return run_command(PROGRAM, lambda: _run(args))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=PROGRAM,
+        description="Train as mlagents-learn does, into the same results folder. The config and"
+        " each behavior are checked first, bad values are kept out of learning, and no stop costs"
+        " a checkpoint. Without --env or --mock, it waits for Play in the Unity Editor.",
+        epilog="Exit codes: 0 finished, or stopped and saved; 1 validation failed; 2 any other"
+        " error.",
+    )
+    parser.add_argument("config", nargs="?", metavar="CONFIG", help="the trainer config (YAML)")
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    parser.add_argument(
+        "--mock",
+        metavar="NAME_OR_FILE",
+        help="train on a built-in mock or a spec file, with no Unity",
+    )
+    parser.add_argument(
+        "--editor", action="store_true", help="wait for Play, even if the config names a build"
+    )
+    parser.add_argument(
+        "--stock-sac",
+        action="store_true",
+        help="train `sac` with stock's trainer, not the hardened",
+    )
+    parser.add_argument("--no-validate", action="store_true", help="train without checking first")
+    add_learn_flags(parser)
+    add_report_flags(parser)
+    return parser
+
+
+def _run(args: argparse.Namespace) -> int:
+    flags = given_flags(args)
+    if args.editor:
+        if args.mock or args.env_path:
+            raise ToolkitError("--editor, --env and --mock each name an environment.", "Give one.")
+        flags["env_path"] = None
+    if flags.get("load_model"):  # the old name of --resume
+        flags["resume"] = True
+    try:
+        outcome = learn(
+            args.config,
+            flags,
+            mock=args.mock,
+            stock_sac=args.stock_sac,
+            validate=not args.no_validate,
+            strict=args.strict,
+            ignore=args.ignore,
+            show=lambda report: write_report(report, args.format, sys.stderr),
+        )
+    except InvalidRun as error:
+        print(f"{PROGRAM}: {error}", file=sys.stderr)
+        return 1
+    except ToolkitError:
+        if args.debug:
+            traceback.print_exc()
+        raise
+    _print_outcome(outcome)
+    return 0
+
+
+def _print_outcome(outcome: Outcome) -> None:
+    for name, trained in outcome.behaviors.items():
+        lines = [
+            f"{name} {'finished' if outcome.finished else 'stopped'} at step {trained.steps:,}."
+        ]
+        if trained.reward is not None:
+            lines.append(f"  recent mean reward: {trained.reward:.4g}")
+        if trained.rejected_steps:
+            lines.append(f"  steps with bad values: {trained.rejected_steps:,}")
+        if trained.model:
+            lines.append(f"  last model: {trained.model}")
+        if trained.best_model:
+            lines.append(f"  best model: {trained.best_model}")
+        print(printable("\n".join(lines)))

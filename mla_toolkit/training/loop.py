@@ -1,0 +1,176 @@
+"""The loop of a run: act, observe, train, and follow the curriculum."""
+
+import math
+from collections.abc import Callable
+
+from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
+from mlagents.trainers.ghost.controller import GhostController
+from mlagents.trainers.stats import StatsReporter
+from mlagents_envs.base_env import ActionTuple
+from mlagents_envs.logging_util import get_logger
+from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
+from mlagents_envs.timers import hierarchical_timer
+
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.specs import Behavior, split_team
+from mla_toolkit.training.interrupts import Interrupts
+from mla_toolkit.training.player import PlayerStep
+from mla_toolkit.training.players import PlayerLost, Players
+from mla_toolkit.training.roster import Roster
+from mla_toolkit.training.trainer_thread import TrainerThread
+
+logger = get_logger(__name__)
+
+
+class Loop:
+    def __init__(
+        self,
+        players: Players,
+        roster: Roster,
+        lessons: EnvironmentParameterManager,
+        ghosts: GhostController,
+        interrupts: Interrupts,
+        check_behaviors: Callable[[list[Behavior], str], None],
+    ) -> None:
+        self.admitting = False  # an error while this is set is a refusal to train
+        self._players = players
+        self._roster = roster
+        self._learners = roster.learners.values()
+        self._lessons = lessons
+        self._ghosts = ghosts
+        self._interrupts = interrupts
+        self._check_behaviors = check_behaviors
+        self._must_reset = True
+        self._trajectories = 0
+        self._bad_statistics: set[str] = set()
+
+    @property
+    def finished(self) -> bool:
+        """Inference never is, and nor is a run in which no agent has appeared yet."""
+        trainers = [learner.trainer for learner in self._learners]
+        return bool(trainers) and all(t.is_training and not t.should_still_train for t in trainers)
+
+    def advance(self) -> None:
+        resetting, self._must_reset = self._must_reset, False
+        try:
+            with hierarchical_timer("env_step"):
+                steps = self._exchange(resetting)
+        except PlayerLost:
+            self._must_reset = True
+            return
+        if resetting:
+            self._drop_episodes()
+        if any(step.new_specs for step in steps):
+            self._admit(steps)
+        with hierarchical_timer("add_experiences"):
+            for step in steps:
+                self._observe(step)
+        self._train(always=resetting)
+        self._follow_lessons()
+        self._must_reset |= self._ghosts.should_reset()
+
+    def _exchange(self, resetting: bool) -> list[PlayerStep]:
+        self._interrupts.begin_waiting()
+        try:
+            if resetting:
+                return self._players.reset(self._lessons.get_current_samplers())
+            return self._players.step(self._choose)
+        finally:
+            self._interrupts.waiting = False
+
+    def _choose(self, step: PlayerStep) -> dict[str, ActionTuple]:
+        actions = {}
+        for behavior_id, (decisions, _) in step.agents.items():
+            if len(decisions):
+                try:
+                    collector = self._roster.collectors[behavior_id]
+                    actions[behavior_id] = collector.act(decisions, step.worker)
+                except RuntimeError as error:
+                    raise self._policy_failure(behavior_id, error) from error
+        return actions
+
+    def _policy_failure(self, behavior_id: str, error: RuntimeError) -> ToolkitError:
+        if saving := self._roster.learner_of(behavior_id).saving:
+            saving.weights_suspect = True
+        return ToolkitError(
+            f"The policy of {behavior_id} failed on sound observations: {error}",
+            "If that is about NaN or inf, the weights have diverged: lower learning_rate, and go on"
+            " from the last good checkpoint with --resume.",
+        )
+
+    def _admit(self, steps: list[PlayerStep]) -> None:
+        self.admitting = True
+        newcomers = self._roster.newcomers(steps)
+        names = {split_team(behavior_id)[0] for behavior_id in newcomers}
+        for step in steps:
+            if player := self._players[step.worker]:
+                seen = player.connection.behaviors()
+                behaviors = [seen[name] for name in sorted(names & seen.keys())]
+                self._check_behaviors(behaviors, player.connection.package_version)
+                names -= seen.keys()
+        for behavior_id, spec in newcomers.items():
+            trainer = self._roster.enrol(behavior_id, spec).trainer
+            if len(trainer.policies) == 1 and (first := self._players[0]):
+                first.announce_training(trainer.brain_name, trainer.parameters)
+        self.admitting = False
+
+    def _drop_episodes(self) -> None:
+        for collector in self._roster.collectors.values():
+            collector.drop_episodes()
+        for learner in self._learners:
+            learner.trainer.end_episode()
+
+    def _observe(self, step: PlayerStep) -> None:
+        for behavior_id, (decisions, terminals) in step.agents.items():
+            self._roster.collectors[behavior_id].observe(decisions, terminals, step.worker)
+        if step.stats:
+            for learner in self._learners:
+                self._record_statistics(step, learner.trainer.stats_reporter)
+
+    def _record_statistics(self, step: PlayerStep, stats: StatsReporter) -> None:
+        for name, entries in step.stats.items():
+            for value, aggregation in entries:
+                if not math.isfinite(value):  # TensorBoard's histograms raise on these
+                    if name not in self._bad_statistics:
+                        self._bad_statistics.add(name)
+                        logger.warning(f"Leaving {value} out of the game's statistic {name}.")
+                elif aggregation is not StatsAggregationMethod.MOST_RECENT:
+                    stats.add_stat(name, value, aggregation)
+                elif step.worker == 0:
+                    stats.set_stat(name, value)
+
+    def _train(self, always: bool) -> None:
+        """Trainers have work only when trajectories have come, or the learning team has changed."""
+        before, self._trajectories = self._trajectories, 0
+        for learner in self._learners:
+            self._trajectories += learner.tally.trajectories
+            if learner.thread:
+                learner.thread.raise_failure()
+        if self._trajectories == before and not always:
+            return
+        lesson_numbers = self._lessons.get_current_lesson_number()
+        for learner in self._learners:
+            trainer = learner.trainer
+            for parameter, number in lesson_numbers.items():
+                trainer.stats_reporter.set_stat(f"Environment/Lesson Number/{parameter}", number)
+            if trainer.threaded and not learner.thread:
+                learner.thread = TrainerThread(trainer)
+            with hierarchical_timer("trainer_advance"):
+                (learner.thread or trainer).advance()
+            for warning in learner.stalls.new_warnings(learner.elo_stuck):
+                logger.warning(warning)
+
+    def _follow_lessons(self) -> None:
+        if not self._lessons.get_current_lesson_number():
+            return
+        trainers = {name: learner.trainer for name, learner in self._roster.learners.items()}
+        updated, must_reset = self._lessons.update_lessons(
+            {name: trainer.get_step for name, trainer in trainers.items()},
+            {name: trainer.get_max_steps for name, trainer in trainers.items()},
+            {name: list(trainer.reward_buffer) for name, trainer in trainers.items()},
+        )
+        if updated:
+            for trainer in trainers.values():
+                trainer.reward_buffer.clear()
+            self._players.set_parameters(self._lessons.get_current_samplers())
+        self._must_reset |= must_reset

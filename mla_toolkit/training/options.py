@@ -1,0 +1,59 @@
+"""Stock's run options, from a config as we read it and the flags that were typed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attr
+from mlagents.plugins.trainer_type import register_trainer_plugins
+from mlagents.trainers.cli_utils import DetectDefault
+from mlagents.trainers.exception import TrainerConfigError
+from mlagents.trainers.settings import RunOptions, TrainerSettings
+
+from mla_toolkit.config.trainer_config import Config
+from mla_toolkit.errors import ToolkitError
+
+_FLAG_SECTIONS = ("checkpoint_settings", "env_settings", "engine_settings", "torch_settings")
+
+
+def run_options(config: Config, flags: Mapping[str, Any]) -> RunOptions:
+    if config.error is not None:
+        raise config.error
+    register_trainer_plugins()
+    written = config.document.root.data if config.document else None
+    try:
+        options = RunOptions.from_dict(_with_flags(written, flags))
+    except (
+        TrainerConfigError,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        ArithmeticError,
+    ) as error:
+        raise ToolkitError(
+            f"mlagents cannot use {config.file}: {error}",
+            "Run mla-validate on it for the line and the fix.",
+        ) from error
+    DetectDefault.non_default_args.update(flags)
+    options.checkpoint_settings.prioritize_resume_init()
+    if flags.get("deterministic"):
+        for settings in filter(
+            None, (*options.behaviors.values(), TrainerSettings.default_override)
+        ):
+            settings.network_settings.deterministic = True
+    return options
+
+
+def _with_flags(written: Any, flags: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(written, dict):
+        raise TypeError("it has no sections, such as `behaviors:`.")
+    sections = attr.fields_dict(RunOptions)
+    if unknown := [key for key in written if key not in sections]:
+        raise ValueError(f"it has no option {unknown[0]}.")
+    merged = dict(written)
+    for name in _FLAG_SECTIONS:
+        keys = attr.fields_dict(sections[name].type)
+        merged[name] = (written.get(name) or {}) | {k: v for k, v in flags.items() if k in keys}
+    if "debug" in flags:
+        merged["debug"] = flags["debug"]
+    return merged

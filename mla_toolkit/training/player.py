@@ -1,0 +1,73 @@
+"""One Unity player or mock, with the side channels that mlagents-learn gives it."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import attr
+from mlagents.trainers.settings import ParameterRandomizationSettings, RunOptions, TrainerSettings
+from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
+from mlagents_envs.side_channel import SideChannel
+from mlagents_envs.side_channel.engine_configuration_channel import (
+    EngineConfig,
+    EngineConfigurationChannel,
+)
+from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
+from mlagents_envs.side_channel.stats_side_channel import EnvironmentStats, StatsSideChannel
+
+from mla_toolkit.unity.connection import Connection
+
+Samplers = Mapping[str, ParameterRandomizationSettings]
+Connect = Callable[[int, list[SideChannel]], Connection]  # from a worker's number
+
+
+class PlayerStep(NamedTuple):
+    worker: int
+    agents: dict[str, tuple[DecisionSteps, TerminalSteps]]  # by behavior, with its team
+    new_specs: dict[str, BehaviorSpec]  # of the behaviors that this player had not shown before
+    stats: EnvironmentStats
+
+
+class Player:
+    def __init__(self, worker: int, options: RunOptions, connect: Connect) -> None:
+        self.worker = worker
+        self._parameters = EnvironmentParametersChannel()
+        self._stats = StatsSideChannel()
+        self._shown: set[str] = set()
+        engine = EngineConfigurationChannel()
+        settings = attr.asdict(options.engine_settings)
+        engine.set_configuration(EngineConfig(*(settings[key] for key in EngineConfig._fields)))
+        analytics = TrainingAnalyticsSideChannel()
+        channels = [self._parameters, engine, self._stats] + [analytics] * (worker == 0)
+        self.connection = connect(worker, channels)
+        understood = self.connection.academy_capabilities.trainingAnalytics
+        self._analytics = analytics if worker == 0 and understood else None
+        if self._analytics:
+            self._analytics.environment_initialized(options)
+
+    def reset(self, samplers: Samplers) -> PlayerStep:
+        self._send(samplers)
+        self.connection.reset()
+        return self._result()
+
+    def step(self, actions: Mapping[str, ActionTuple], samplers: Samplers) -> PlayerStep:
+        self._send(samplers)
+        for behavior_id, action in actions.items():
+            self.connection.set_actions(behavior_id, action)
+        self.connection.step()
+        return self._result()
+
+    def announce_training(self, behavior: str, settings: TrainerSettings) -> None:
+        if self._analytics:
+            self._analytics.training_started(behavior, settings)
+
+    def _send(self, samplers: Samplers) -> None:
+        for name, sampler in samplers.items():
+            sampler.apply(name, self._parameters)
+
+    def _result(self) -> PlayerStep:
+        specs = self.connection.behavior_specs
+        agents = {behavior_id: self.connection.get_steps(behavior_id) for behavior_id in specs}
+        new_specs = {name: specs[name] for name in agents if name not in self._shown}
+        self._shown.update(new_specs)
+        return PlayerStep(self.worker, agents, new_specs, self._stats.get_and_reset_stats())

@@ -1,0 +1,159 @@
+"""All the players of a run: stepping them, waiting for them without CPU, and restarting them."""
+
+import functools
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from mlagents.trainers.settings import RunOptions
+from mlagents_envs import exception
+from mlagents_envs.base_env import ActionTuple
+from mlagents_envs.logging_util import get_logger
+
+from mla_toolkit.training.player import Connect, Player, PlayerStep, Samplers
+
+logger = get_logger(__name__)
+
+_PATIENCE = 0.5  # seconds; Windows delivers no Ctrl-C to a wait without a limit
+_LOST = (
+    exception.UnityCommunicationException,
+    exception.UnityCommunicatorStoppedException,
+    exception.UnityEnvironmentException,
+    exception.UnityTimeOutException,
+)
+
+Job = Callable[[], PlayerStep]
+Choose = Callable[[PlayerStep], Mapping[str, ActionTuple]]
+
+
+class PlayerLost(Exception):
+    """A player quit, crashed or hung. The next `reset` restarts it."""
+
+
+@dataclass
+class _Worker:
+    number: int
+    player: Player | None = None
+    latest: PlayerStep | None = None  # None while the player is busy
+    unsent: Samplers = field(default_factory=dict)
+    restarts: list[float] = field(default_factory=list)
+    jobs: queue.SimpleQueue[Job | None] = field(default_factory=queue.SimpleQueue)
+
+
+class Players:
+    """A lone player is stepped by the caller's thread. Several get a thread each, which spends its
+    time blocked on Unity. In `lockstep` each step waits for them all, which makes runs repeat."""
+
+    def __init__(self, options: RunOptions, connect: Connect, lockstep: bool) -> None:
+        self._options = options
+        self._connect = connect
+        self._lockstep = lockstep
+        self._workers = [_Worker(number) for number in range(options.env_settings.num_envs)]
+        self._results: queue.SimpleQueue[tuple[_Worker, PlayerStep | Exception]] = (
+            queue.SimpleQueue()
+        )
+        self._busy = 0
+        self._closed = False
+        if len(self._workers) > 1:
+            for worker in self._workers:
+                threading.Thread(target=self._serve, args=(worker,), daemon=True).start()
+
+    def __getitem__(self, number: int) -> Player | None:
+        return self._workers[number].player
+
+    def reset(self, samplers: Samplers) -> list[PlayerStep]:
+        """Start the players that are not running, and begin new episodes in all."""
+        self._gather(everyone=True)
+        for worker in self._workers:
+            worker.unsent = {}
+            self._submit(worker, functools.partial(self._reset, worker, samplers))
+        return self._gather(everyone=True)
+
+    def step(self, choose: Choose) -> list[PlayerStep]:
+        """Send actions to each idle player, and return the answers of at least one."""
+        for worker in self._workers:
+            if worker.player and worker.latest:
+                actions, samplers, worker.unsent = choose(worker.latest), worker.unsent, {}
+                self._submit(worker, functools.partial(worker.player.step, actions, samplers))
+        return self._gather(self._lockstep)
+
+    def set_parameters(self, samplers: Samplers) -> None:
+        for worker in self._workers:
+            worker.unsent = samplers
+
+    def close(self) -> None:
+        self._closed = True
+        closers = [threading.Thread(target=_close, args=(worker,)) for worker in self._workers]
+        for worker, closer in zip(self._workers, closers, strict=True):
+            worker.jobs.put(None)
+            closer.start()  # together, since a build takes seconds to quit
+        for closer in closers:
+            closer.join()
+
+    def _reset(self, worker: _Worker, samplers: Samplers) -> PlayerStep:
+        player = worker.player = worker.player or Player(
+            worker.number, self._options, self._connect
+        )
+        if self._closed:  # the run ended while this one was starting
+            _close(worker)
+        return player.reset(samplers)
+
+    def _submit(self, worker: _Worker, job: Job) -> None:
+        worker.latest = None
+        self._busy += 1
+        if len(self._workers) == 1:
+            self._do(worker, job)
+        else:
+            worker.jobs.put(job)
+
+    def _serve(self, worker: _Worker) -> None:
+        for job in iter(worker.jobs.get, None):
+            self._do(worker, job)
+
+    def _do(self, worker: _Worker, job: Job) -> None:
+        try:
+            self._results.put((worker, job()))
+        except Exception as error:
+            self._results.put((worker, error))
+
+    def _gather(self, everyone: bool) -> list[PlayerStep]:
+        steps: list[PlayerStep] = []
+        while self._busy and (everyone or not steps or not self._results.empty()):
+            try:
+                worker, result = self._results.get(timeout=_PATIENCE)
+            except queue.Empty:
+                continue
+            self._busy -= 1
+            if isinstance(result, Exception):
+                self._allow_restart(worker, result)
+                raise PlayerLost from result
+            worker.latest = result
+            steps.append(result)
+        return sorted(steps, key=lambda step: step.worker)
+
+    def _allow_restart(self, worker: _Worker, error: Exception) -> None:
+        """Raise `error` unless the player had been running and has restarts left."""
+        if worker.player is None or not isinstance(error, _LOST):
+            raise error
+        limits, now = self._options.env_settings, time.monotonic()
+        recent = sum(now - when < limits.restarts_rate_limit_period_s for when in worker.restarts)
+        for flag, limit, used in (
+            ("--max-lifetime-restarts", limits.max_lifetime_restarts, len(worker.restarts)),
+            ("--restarts-rate-limit-n", limits.restarts_rate_limit_n, recent),
+        ):
+            if limit != -1 and used >= limit:
+                logger.error(f"Environment {worker.number} has no restarts left under {flag}.")
+                raise error
+        logger.warning(
+            f"Restarting environment {worker.number}. {getattr(error, 'message', error)}"
+        )
+        worker.restarts.append(now)
+        _close(worker)
+
+
+def _close(worker: _Worker) -> None:
+    player, worker.player = worker.player, None
+    if player:
+        player.connection.close()

@@ -1,0 +1,88 @@
+"""The files of a run besides its weights: statistics, configuration, status and timers."""
+
+import contextlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from mlagents.plugins.stats_writer import register_stats_writer_plugins
+from mlagents.trainers.exception import TrainerError
+from mlagents.trainers.settings import RunOptions
+from mlagents.trainers.stats import StatsWriter, TensorboardWriter
+from mlagents.trainers.training_status import GlobalTrainingStatus, StatusType
+from mlagents_envs.logging_util import get_logger
+from mlagents_envs.timers import get_timer_tree
+
+from mla_toolkit import files
+from mla_toolkit.checkpoints import status
+
+logger = get_logger(__name__)
+
+
+class Statistics(StatsWriter):
+    """Stock's writers and those of plugins, kept from ending the run when the disk is full."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self._writers = register_stats_writer_plugins(options)
+        self._listeners = [
+            writer
+            for writer in self._writers
+            if type(writer).on_add_stat is not StatsWriter.on_add_stat
+        ]
+        self._failing = False
+
+    def on_add_stat(self, *args: Any) -> None:
+        for writer in self._listeners:
+            self._attempt(writer.on_add_stat, *args)
+
+    def write_stats(self, category: str, values: dict[str, Any], step: int) -> None:
+        for writer in self._writers:
+            self._attempt(writer.write_stats, category, values, step)
+
+    def add_property(self, *args: Any) -> None:
+        for writer in self._writers:
+            self._attempt(writer.add_property, *args)
+
+    def close(self) -> None:
+        for writer in self._writers:
+            if isinstance(writer, TensorboardWriter):
+                while writer.summary_writers:
+                    with contextlib.suppress(OSError):
+                        writer.summary_writers.popitem()[1].close()
+
+    def _attempt(self, write: Callable[..., None], *args: Any) -> None:
+        try:
+            write(*args)
+        except OSError as error:
+            if not self._failing:
+                self._failing = True
+                logger.error(f"Statistics could not be written, and training goes on: {error}")
+            self.close()  # a writer that failed stays failed; the next summary opens a new file
+
+
+def load_status(run_folder: Path, options: RunOptions) -> None:
+    path = status.status_path(run_folder)
+    try:
+        GlobalTrainingStatus.load_state(str(path))
+    except (ValueError, TypeError, OSError, TrainerError) as error:
+        logger.warning(f"{path} is damaged, so lessons and Elo start afresh: {error}")
+    for name, parameter in (options.environment_parameters or {}).items():
+        last = len(parameter.curriculum) - 1
+        if status.lessons().get(name, 0) > last:
+            logger.warning(
+                f"The curriculum of {name} got shorter, so it goes on at its last lesson."
+            )
+            status.entry(name)[StatusType.LESSON_NUM.value] = last
+
+
+def write_configuration(run_folder: Path, options: RunOptions) -> None:
+    text = yaml.safe_dump(options.as_dict(), sort_keys=False)
+    files.write_text(run_folder / "configuration.yaml", text)
+
+
+def write_timers(run_folder: Path) -> None:
+    files.write_text(
+        run_folder / "run_logs" / "timers.json", json.dumps(get_timer_tree(), indent=4)
+    )

@@ -1,0 +1,200 @@
+"""One run from start to end: put together from stock's parts, and saved however it stops."""
+
+import contextlib
+import random
+import statistics
+import threading
+from collections.abc import Callable
+
+import numpy as np
+from mlagents import torch_utils
+from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
+from mlagents.trainers.settings import RunOptions
+from mlagents.trainers.stats import StatsReporter
+from mlagents_envs import logging_util
+from mlagents_envs.timers import add_metadata
+
+from mla_toolkit import __version__, stack
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.mock.scene import Scene
+from mla_toolkit.specs import Behavior
+from mla_toolkit.training import records
+from mla_toolkit.training.connecting import connector
+from mla_toolkit.training.interrupts import Interrupts
+from mla_toolkit.training.loop import Loop
+from mla_toolkit.training.outcome import Outcome, Trained
+from mla_toolkit.training.players import Players
+from mla_toolkit.training.progress import Progress
+from mla_toolkit.training.roster import Learner, Roster
+from mla_toolkit.training.run_folder import RunFolder
+from mla_toolkit.training.trainers import TrainerMaker
+from mla_toolkit.unity.player_errors import PlayerQuit
+
+logger = logging_util.get_logger(__name__)
+
+CheckBehaviors = Callable[[list[Behavior], str], None]  # with the Unity package's version
+
+
+def train(
+    options: RunOptions, mock: Scene | None, stock_sac: bool, check: CheckBehaviors
+) -> Outcome:
+    """`check` sees each behavior before it gets a trainer, and refuses it by raising."""
+    logging_util.set_log_level(logging_util.DEBUG if options.debug else logging_util.INFO)
+    seed = _set_up_torch(options)
+    _note_versions(seed)
+    with Interrupts() as interrupts, RunFolder(options.checkpoint_settings) as folder:
+        if options.checkpoint_settings.resume:
+            records.load_status(folder.path, options)
+        with contextlib.closing(records.Statistics(options)) as writer:
+            StatsReporter.add_writer(writer)
+            maker = TrainerMaker(options, seed, stock_sac)
+            return _Run(maker, folder, mock, interrupts, check).run()
+
+
+def _set_up_torch(options: RunOptions) -> int:
+    torch, device = torch_utils.torch, options.torch_settings.device
+    try:
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each, by device
+        raise ToolkitError(
+            f"torch cannot use the device {device}: {str(error).splitlines()[0]}",
+            "Use --torch-device cpu, or install a torch that was built for that device.",
+        ) from error
+    torch_utils.set_torch_config(options.torch_settings)
+    seed = options.env_settings.seed
+    if seed == -1:
+        seed = random.SystemRandom().randrange(10_000)
+    if not 0 <= seed < 2**31 - options.env_settings.num_envs:
+        raise ToolkitError(f"The seed {seed} is out of range.", "Give one from 0 to 2000000000.")
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    return seed
+
+
+def _note_versions(seed: int) -> None:
+    versions = {
+        "mla_toolkit": __version__,
+        "mlagents": stack.installed_version("mlagents"),
+        "pytorch": str(torch_utils.torch.__version__),
+        "numpy": np.__version__,
+    }
+    for name, version in versions.items():
+        add_metadata(f"{name}_version", version)
+    add_metadata("seed", str(seed))
+    listed = ", ".join(f"{name} {version}" for name, version in versions.items())
+    logger.info(f"{listed}; seed {seed} on {torch_utils.default_device()}.")
+
+
+class _Run:
+    def __init__(
+        self,
+        maker: TrainerMaker,
+        folder: RunFolder,
+        mock: Scene | None,
+        interrupts: Interrupts,
+        check: CheckBehaviors,
+    ) -> None:
+        self._options = options = maker.options
+        self._folder = folder
+        self._interrupts = interrupts
+        self._training = not options.checkpoint_settings.inference
+        self._committing = threading.Lock()
+        self._described: set[str] = set()
+        resume = options.checkpoint_settings.resume
+        self._lessons = EnvironmentParameterManager(
+            options.environment_parameters, maker.seed, resume
+        )
+        self._players = Players(options, connector(options, maker.seed, mock), mock is not None)
+        roster = Roster(maker, self._lessons, folder, self._commit)
+        self._learners = roster.learners
+        self._loop = Loop(self._players, roster, self._lessons, maker.ghosts, interrupts, check)
+
+    def run(self) -> Outcome:
+        try:
+            self._learn()
+        except KeyboardInterrupt:
+            if not self._worth_keeping():
+                raise
+            logger.info(
+                "Interrupted. Saving now; go on later with --resume." * self._training or "Stopped."
+            )
+        except PlayerQuit as error:
+            if not self._worth_keeping():
+                raise
+            logger.warning(f"The run ends here. {error.message}")
+        finally:
+            self._interrupts.saving = True
+            try:
+                self._save()
+            finally:
+                self._players.close()
+        return self._outcome()
+
+    def _learn(self) -> None:
+        self._lessons.log_current_lesson()
+        with contextlib.closing(Progress(self._learners)) as progress:
+            while not self._loop.finished:
+                self._loop.advance()
+                progress.tick()
+
+    def _worth_keeping(self) -> bool:
+        """After a refusal, only work that can be saved without touching an earlier run is."""
+        if self._folder.committed:
+            return True
+        if self._loop.admitting:
+            trained = any(
+                each.trainer.get_step > each.first_step for each in self._learners.values()
+            )
+            return trained and not self._folder.existed
+        return bool(self._learners)
+
+    def _commit(self) -> None:
+        """From here on the folder is this run's, and says how its checkpoints were trained."""
+        with self._committing:
+            self._folder.commit()
+            replaying = self._options.checkpoint_settings.resume and not self._training
+            behaviors = set(self._learners)
+            if behaviors != self._described and not replaying:
+                records.write_configuration(self._folder.path, self._options)
+                self._described = behaviors
+
+    def _save(self) -> None:
+        for learner in self._learners.values():
+            if learner.thread:
+                learner.thread.stop()
+        if not self._worth_keeping():
+            if not self._loop.admitting and not self._interrupts.requested:
+                self._folder.rescue_player_logs()
+            return
+        self._folder.commit()
+        for learner in self._learners.values():
+            if self._training and learner.trainer.policies:
+                learner.trainer.save_model()
+        try:
+            self._commit()
+            records.write_timers(self._folder.path)
+        except ToolkitError as error:
+            logger.error(str(error))
+
+    def _outcome(self) -> Outcome:
+        for learner in self._learners.values():
+            if learner.thread:
+                learner.thread.raise_failure()
+            if learner.saving and learner.saving.save_error:
+                raise learner.saving.save_error
+        for behavior in self._options.behaviors.keys() - self._learners.keys():
+            logger.warning(f"{behavior} is in the config, but no agent of it asked for a decision.")
+        behaviors = {name: _trained(learner) for name, learner in self._learners.items()}
+        return Outcome(self._folder.path, behaviors, self._loop.finished)
+
+
+def _trained(learner: Learner) -> Trained:
+    returns, saving = learner.tally.returns, learner.saving
+    folder = saving.model_saver.folder if saving and saving.is_training else None
+    return Trained(
+        learner.trainer.get_step,
+        statistics.fmean(returns) if returns else None,
+        learner.guard.rejected,
+        folder.latest_model if saving and folder and saving.exported else None,
+        folder.best_model if folder and folder.best_model.exists() else None,
+    )

@@ -1,0 +1,195 @@
+"""A run's folder, changed so that every step can be undone until the run has something to save."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import psutil
+from mlagents.trainers.settings import CheckpointSettings
+from mlagents_envs.logging_util import get_logger
+
+from mla_toolkit import files
+from mla_toolkit.errors import ToolkitError
+
+logger = get_logger(__name__)
+
+BACKUP_SUFFIX = ".backup"
+_PLAYER_LOGS = "run_logs/Player-*.log"
+_EVENT_FILES = "*/events.out.tfevents.*"
+
+
+class RunFolder:
+    """Entering makes the folder ready. Leaving without `commit` puts everything back.
+
+    Earlier work is only ever renamed before `commit`, so a kill at any moment leaves it whole.
+    """
+
+    def __init__(self, settings: CheckpointSettings) -> None:
+        self.path = Path(os.path.normpath(settings.write_path))
+        self.committed = False
+        self._settings = settings
+        self._require_own_folder()
+        self.existed = self.path.is_dir()
+        self._backup = self.path.with_name(self.path.name + BACKUP_SUFFIX)
+        self._surplus = self.path.with_name(f".{self.path.name}.replaced")  # gone at commit
+        self._lock = self.path.with_name(f".{self.path.name}.lock")
+        self._moves: list[tuple[Path, Path]] = []
+        self._made: list[Path] = []
+        self._earlier_events: set[Path] = set()
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "run_logs"
+
+    def __enter__(self) -> "RunFolder":
+        self._require_permission()
+        try:
+            self._prepare()
+        except BaseException as error:
+            self._roll_back()
+            if isinstance(error, OSError):
+                raise ToolkitError(
+                    f"Cannot prepare {self.path}: {error}.",
+                    "Close programs that have it open, such as TensorBoard, and check the"
+                    " permissions. Or choose another --run-id or --results-dir.",
+                ) from error
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.committed:
+            self._lock.unlink(missing_ok=True)
+        else:
+            self._roll_back()
+
+    def commit(self) -> None:
+        if not self.committed:
+            self.committed = True
+            _remove(self._surplus)
+            if (self.path, self._backup) in self._moves:
+                logger.info(f"The previous run is kept as {self._backup}.")
+
+    def whereabouts(self, path: str) -> str:
+        """Where a file that was at `path` is now, since --force moves runs."""
+        absolute = Path(os.path.abspath(path))
+        for source, target in self._moves:
+            if absolute.is_relative_to(os.path.abspath(source)):
+                return str(target / absolute.relative_to(os.path.abspath(source)))
+        return path
+
+    def rescue_player_logs(self) -> None:
+        """Copy out the logs of a player that failed before there was a run to keep them in."""
+        for log in self.path.glob(_PLAYER_LOGS):
+            with contextlib.suppress(OSError):
+                copy = shutil.copy(log, tempfile.mkdtemp(prefix="mla-learn-"))
+                logger.info(f"{log.name} is kept as {copy}")
+
+    def _require_own_folder(self) -> None:
+        results = Path(os.path.abspath(self._settings.results_dir))
+        if any(inner.is_relative_to(os.path.abspath(self.path)) for inner in (results, Path.cwd())):
+            raise ToolkitError(
+                f"The run id {self._settings.run_id!r} names {self.path}, which holds more than a"
+                " run.",
+                "Give a name, such as --run-id first-try, and start from outside that folder.",
+            )
+
+    def _require_permission(self) -> None:
+        if self.existed and not (self._settings.resume or self._settings.force):
+            raise ToolkitError(
+                f"The run {self.path} exists already.",
+                "Continue it with --resume, choose a new --run-id, or start over with --force,"
+                f" which keeps it as {self._backup}.",
+            )
+        if self._settings.resume and not self.existed:
+            raise ToolkitError(
+                f"There is no run {self.path} to resume.",
+                "Check --run-id and --results-dir, or start it without --resume.",
+            )
+        if (pid := _holder(self._lock)) is not None:
+            raise ToolkitError(
+                f"The run {self.path} is being trained by process {pid}.",
+                "Stop that one first, or choose another --run-id.",
+            )
+
+    def _prepare(self) -> None:
+        self._make(self.path.parent)
+        files.write_text(self._lock, _identity(os.getpid()))
+        _remove(self._surplus)  # a killed run's
+        if self._settings.resume:
+            self._earlier_events = set(self.path.glob(_EVENT_FILES))
+            for log in list(self.path.glob(_PLAYER_LOGS)):
+                self._make(self._surplus)
+                self._move(log, self._surplus / log.name)
+        elif self.existed:
+            self._set_previous_run_aside()
+        self._make(self.logs)
+
+    def _set_previous_run_aside(self) -> None:
+        if _has_weights(self._backup) and not _has_weights(self.path):
+            self._move(self.path, self._surplus)  # a false start must not cost the real backup
+            return
+        if self._backup.exists():
+            self._move(self._backup, self._surplus)
+        self._move(self.path, self._backup)
+
+    def _move(self, source: Path, target: Path) -> None:
+        files.replace(source, target)
+        self._moves.append((source, target))
+
+    def _make(self, folder: Path) -> None:
+        missing = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        self._made += reversed(missing)
+
+    def _roll_back(self) -> None:
+        try:
+            if self.path in self._made:
+                _remove(self.path)
+            elif self._settings.resume:
+                self._remove_new_logs()
+            for source, target in reversed(self._moves):
+                files.replace(target, source)
+        except OSError as error:
+            where = ", ".join(f"{source} is now {target}" for source, target in self._moves)
+            logger.error(f"Could not put the earlier files back ({error}): {where}.")
+        with contextlib.suppress(OSError):
+            self._lock.unlink()
+        for folder in reversed(self._made):
+            with contextlib.suppress(OSError):  # other runs may have begun to use it
+                folder.rmdir()
+
+    def _remove_new_logs(self) -> None:
+        for events in set(self.path.glob(_EVENT_FILES)) - self._earlier_events:
+            events.unlink()
+            with contextlib.suppress(OSError):
+                events.parent.rmdir()
+        for log in list(self.path.glob(_PLAYER_LOGS)):
+            log.unlink()
+
+
+def _has_weights(run: Path) -> bool:
+    return any(path.suffix in (".pt", ".onnx") for path in run.rglob("*"))
+
+
+def _remove(path: Path) -> None:
+    if path.is_symlink() or path.is_file():
+        path.unlink()
+    else:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _identity(pid: int) -> str:
+    """Process ids are reused, so the start time goes with them."""
+    return f"{pid} {psutil.Process(pid).create_time()}"
+
+
+def _holder(lock: Path) -> int | None:
+    try:
+        identity = lock.read_text(encoding="utf-8")
+        pid = int(identity.partition(" ")[0])
+        alive = psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return pid if alive and identity == _identity(pid) else None
+    except (OSError, ValueError, psutil.Error):
+        return None

@@ -1,0 +1,142 @@
+"""The trainers that mla-learn runs: stock's PPO and POCA with guards, and SAC hardened or not."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import attr
+from mlagents.plugins import all_trainer_types
+from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
+from mlagents.trainers.ghost.controller import GhostController
+from mlagents.trainers.ghost.trainer import GhostTrainer
+from mlagents.trainers.poca.trainer import POCATrainer
+from mlagents.trainers.policy.torch_policy import TorchPolicy
+from mlagents.trainers.ppo.trainer import PPOTrainer
+from mlagents.trainers.sac.trainer import SACTrainer
+from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.trainer import Trainer
+from mlagents.trainers.training_status import StatusType
+from mlagents_envs.logging_util import get_logger
+from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
+
+from mla_toolkit import files
+from mla_toolkit.checkpoints import status
+from mla_toolkit.checkpoints.safe_saving import SafeSaving
+from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, UpdateGuard
+from mla_toolkit.sac.settings import HardenedSACSettings
+from mla_toolkit.sac.trainer import HardenedSACTrainer
+
+logger = get_logger(__name__)
+
+
+class GuardedUpdates(SafeSaving):
+    """Skips every step of a trainer's optimizers whose gradient is not finite."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.guard = UpdateGuard(self.brain_name)
+
+    def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: TorchPolicy) -> None:
+        super().add_policy(parsed_behavior_id, policy)
+        own = {self.get_trainer_name().upper(): self.optimizer, "cloning": self.optimizer.bc_module}
+        for part, learner in (own | self.optimizer.reward_signals).items():
+            if hasattr(learner, "optimizer"):
+                self.guard.protect(learner.optimizer, part)
+                learner.update = self._counting_skips(learner.update)
+
+    def _updates_are_failing(self) -> bool:
+        return self.guard.failing
+
+    def _counting_skips(self, update: Callable[..., dict]) -> Callable[..., dict]:
+        def counted(*args: Any) -> dict:
+            before = self.guard.skipped
+            statistics = update(*args)
+            if skipped := self.guard.skipped - before:
+                self.stats_reporter.add_stat(
+                    SKIPPED_UPDATES_STAT, skipped, StatsAggregationMethod.SUM
+                )
+            # One NaN would blank its statistic for the whole summary period.
+            return {name: value for name, value in statistics.items() if math.isfinite(value)}
+
+        return counted
+
+
+class GuardedPPOTrainer(GuardedUpdates, PPOTrainer):
+    pass
+
+
+class GuardedPOCATrainer(GuardedUpdates, POCATrainer):
+    def _episode_return(self, agent_id: str) -> float:
+        group_return = float(self.collected_group_rewards.get(agent_id, 0))
+        return super()._episode_return(agent_id) + group_return
+
+
+class StockSACTrainer(SafeSaving, SACTrainer):
+    """Stock's learning, faults and all. Only its files are written safely."""
+
+    def _save_extras(self) -> None:
+        if not self.checkpoint_replay_buffer:
+            return
+        path = Path(self.artifact_path, "last_replay_buffer.hdf5")
+        try:
+            with files.atomic_path(path) as partial, open(partial, "wb+") as stream:
+                self.update_buffer.save_to_file(stream)
+        except ValueError as error:
+            raise files.WriteError(
+                f"Stock SAC cannot write this replay to {path}: {error}", "Leave out --stock-sac."
+            ) from error
+
+    def load_replay_buffer(self) -> None:
+        try:
+            super().load_replay_buffer()
+        except OSError as error:
+            self.update_buffer.reset_agent()
+            logger.warning(f"The replay of {self.brain_name} starts empty: {error}")
+
+
+class SelfPlayTrainer(GhostTrainer):
+    """Keeps the Elo in the run's status up to date, so that every checkpoint has it."""
+
+    def change_current_elo(self, change: float) -> None:
+        super().change_current_elo(change)
+        self._note_elo()
+
+    def change_opponent_elo(self, change: float) -> None:
+        super().change_opponent_elo(change)  # the opponent may be the current policy
+        self._note_elo()
+
+    def _note_elo(self) -> None:
+        status.entry(self.brain_name)[StatusType.ELO.value] = self.current_elo
+
+
+_REPLACEMENTS = {"ppo": GuardedPPOTrainer, "poca": GuardedPOCATrainer, "sac": StockSACTrainer}
+
+
+@attr.s(auto_attribs=True)
+class TrainerMaker:
+    options: RunOptions
+    seed: int
+    stock_sac: bool
+    ghosts: GhostController = attr.Factory(GhostController)
+
+    def make(self, behavior: str, settings: TrainerSettings, lesson_length: int) -> Trainer:
+        run = self.options.checkpoint_settings
+        training, path = not run.inference, str(Path(run.write_path, behavior))
+        if settings.trainer_type == "sac" and not self.stock_sac:
+            kind = HardenedSACTrainer
+            hardened = HardenedSACSettings(**attr.asdict(settings.hyperparameters, recurse=False))
+            settings = attr.evolve(settings, hyperparameters=hardened)
+            logger.info(
+                f"{behavior}: training sac with the hardened trainer; --stock-sac opts out."
+            )
+        else:
+            kind = _REPLACEMENTS.get(
+                settings.trainer_type, all_trainer_types[settings.trainer_type]
+            )
+        trainer = kind(behavior, lesson_length, settings, training, run.resume, self.seed, path)
+        if settings.self_play is None:
+            return trainer
+        return SelfPlayTrainer(
+            trainer, behavior, self.ghosts, lesson_length, settings, training, path
+        )
