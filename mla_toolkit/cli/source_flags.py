@@ -1,0 +1,79 @@
+"""The SOURCE flags, the same in every command."""
+
+import argparse
+import math
+
+from mla_toolkit.cli.learn_flags import given_flags
+from mla_toolkit.sources import SourceRequest
+
+_USUAL = SourceRequest()
+
+
+def port_number(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
+    return float(text)
+
+
+def add_source_flags(parser: argparse.ArgumentParser, player_flags: bool = True) -> None:
+    """Turn `player_flags` off for a parser that already has those of mlagents-learn."""
+    group = parser.add_argument_group("source of behavior specs (give one)")
+    if player_flags:
+        group.add_argument("--env", dest="env_path", metavar="BUILD", help="launch a Unity build")
+    group.add_argument("--editor", action="store_true", help="wait for Play in the Unity Editor")
+    group.add_argument(
+        "--mock", metavar="NAME_OR_FILE", help="a mock from `mla-mock --list`, or a spec file"
+    )
+    group.add_argument("--spec", metavar="FILE", help="a spec file, a .demo or an .onnx")
+    group.add_argument("--project", metavar="PATH", help="a Unity project folder, scene or prefab")
+
+    group = parser.add_argument_group("source options")
+    group.add_argument("--save-spec", metavar="FILE", help="write what the source has to this file")
+    group.add_argument(
+        "--probe-steps",
+        type=int,
+        default=_USUAL.probe_steps,
+        metavar="N",
+        help=f"steps of random play in a live source (default: {_USUAL.probe_steps})",
+    )
+    if not player_flags:
+        return
+    group.add_argument(
+        "--base-port", dest="port", type=port_number, help="default: 5005; for the Editor, 5004"
+    )
+    group.add_argument("--no-graphics", action="store_true", help="run the build without graphics")
+    group.add_argument(
+        "--timeout-wait",
+        type=seconds,
+        default=_USUAL.timeout_wait,
+        metavar="SECONDS",
+        help=f"how long to wait for Unity (default: {_USUAL.timeout_wait})",
+    )
+    group.add_argument("--seed", type=int, default=_USUAL.seed, help="default: 0")
+    group.add_argument(
+        "--env-args", nargs=argparse.REMAINDER, help="pass all that follows to the build"
+    )
+
+
+def source_request(args: argparse.Namespace) -> SourceRequest:
+    return SourceRequest(
+        env=args.env_path,
+        editor=args.editor,
+        mock=args.mock,
+        spec=args.spec,
+        project=args.project,
+        # mlagents-learn's default port is for builds, so it counts only where it was typed.
+        base_port=given_flags(args).get("base_port", getattr(args, "port", None)),
+        no_graphics=args.no_graphics,
+        env_args=tuple(args.env_args or ()),
+        timeout_wait=args.timeout_wait,
+        seed=max(args.seed, 0),  # mlagents-learn's default of -1 would make a report vary
+        probe_steps=args.probe_steps,
+        save_spec=args.save_spec,
+    )

@@ -1,0 +1,133 @@
+"""What a spec file may say about how a behavior is played as a mock."""
+
+import math
+from dataclasses import dataclass, fields
+
+from mla_toolkit.config.document import Node
+from mla_toolkit.config.spec_fields import Fields, suggestion
+from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec, SensorKind
+
+TASKS = ("match", "recall", "kart")
+VALUE_FAULTS = ("nan", "inf", "huge", "constant", "scale")
+MASK_FAULTS = ("blocked_mask", "short_mask")
+PLAYER_FAULTS = ("crash", "quit", "hang", "silent")
+FAULTS = (*VALUE_FAULTS, *MASK_FAULTS, "shape_change", *PLAYER_FAULTS)
+REWARDS = ("reward", "group_reward")
+
+_MOST_AGENTS = 1024
+_MOST_STEPS = 10**9
+_LONGEST_IDLE = 100_000  # fixed steps
+
+
+@dataclass(frozen=True)
+class Fault:
+    """With only `step`, it strikes once; with `rate`, at random; with neither, every time."""
+
+    kind: str
+    step: int | None = None  # not before this message; 0 is the answer to the first reset
+    rate: float | None = None
+    sensor: int | str = 0  # a sensor's position, or one of REWARDS
+    index: int | None = None  # which value of the sensor, or which branch
+    agent: int | None = None
+    terminal: bool | None = None  # only in, or never in, an episode's last observation
+    value: float | None = None
+
+
+@dataclass(frozen=True)
+class MockOptions:
+    task: str = "match"
+    agents: int = 4  # in each team
+    group_size: int = 0  # 0: no groups
+    episode_length: int = 10  # decisions until the task ends the episode; 0: never
+    max_step: int = 0  # decisions until the episode is interrupted; 0: never
+    decision_period: int = 1
+    appears_at: int = 0
+    masks: bool = False
+    faults: tuple[Fault, ...] = ()
+
+
+MOCK_KEYS = tuple(field.name for field in fields(MockOptions))
+_FAULT_KEYS = tuple(field.name for field in fields(Fault))
+
+
+def sends_png(sensor: ObservationSpec) -> bool:
+    """A mock's images do unless the spec says otherwise, as in Unity."""
+    return sensor.kind is SensorKind.IMAGE and sensor.compressed is not False and all(sensor.shape)
+
+
+def read_mock_options(entry: Fields, behavior: Behavior) -> MockOptions:
+    usual = MockOptions()
+    spec = behavior.spec
+    task = entry.choice("task", TASKS, usual.task)
+    if task == "kart" and ([s.shape for s in spec.observations], spec.continuous) != ([(2,)], 2):
+        raise entry.refuse(
+            "task",
+            "The kart has one sensor of shape [2] and 2 continuous actions.",
+            "Give it those, or remove `task`: the usual task fits any spec.",
+        )
+    group_size = entry.integer("group_size", 1, _MOST_AGENTS, 2) if behavior.grouped else 0
+    agents = entry.integer("agents", 1, _MOST_AGENTS, 2 * group_size or usual.agents)
+    if group_size and agents % group_size:
+        raise entry.refuse(
+            "agents",
+            f"{agents} agents do not make groups of {group_size}.",
+            "Make `agents` a multiple of `group_size`.",
+        )
+    return MockOptions(
+        task=task,
+        agents=agents,
+        group_size=group_size,
+        episode_length=entry.integer("episode_length", 0, _MOST_STEPS, usual.episode_length),
+        max_step=entry.integer("max_step", 0, _MOST_STEPS, usual.max_step),
+        decision_period=entry.integer("decision_period", 1, 1000, usual.decision_period),
+        appears_at=entry.integer("appears_at", 0, _LONGEST_IDLE, usual.appears_at),
+        masks=entry.flag("masks", usual.masks),
+        faults=tuple(_fault(node, spec) for node in entry.items("faults", "[{kind: nan}]")),
+    )
+
+
+def _fault(node: Node, spec: BehaviorSpec) -> Fault:
+    entry = Fields(node, "A fault", _FAULT_KEYS)
+    kind = entry.choice("kind", FAULTS)
+    sensor = _sensor(entry, kind, spec) if kind in (*VALUE_FAULTS, "shape_change") else 0
+    if kind in MASK_FAULTS:
+        if not spec.branches:
+            raise entry.refuse("kind", "Only discrete actions have a mask.", "Add `branches`.")
+        choices = len(spec.branches)
+    elif kind in VALUE_FAULTS and isinstance(sensor, int):
+        choices = math.prod(spec.observations[sensor].shape)
+    else:
+        choices = 1
+    return Fault(
+        kind=kind,
+        step=entry.integer("step", 0, _MOST_STEPS),
+        rate=entry.share("rate"),
+        sensor=sensor,
+        index=entry.integer("index", 0, choices - 1),
+        agent=entry.integer("agent", 0, _MOST_STEPS),
+        terminal=entry.flag("terminal"),
+        value=entry.number("value"),
+    )
+
+
+def _sensor(entry: Fields, kind: str, spec: BehaviorSpec) -> int | str:
+    names = [sensor.name for sensor in spec.observations]
+    rewards = REWARDS if kind in VALUE_FAULTS else ()
+    word: str = entry.text("sensor", "0")
+    if word in rewards:
+        return word
+    positions = {name: at for at, name in enumerate(names)} | {
+        str(at): at for at in range(len(names))
+    }
+    if word not in positions:
+        raise entry.refuse(
+            "sensor", f"There is no sensor `{word}`.", suggestion(word, [*names, *rewards])
+        )
+    sensor = spec.observations[positions[word]]
+    if kind in VALUE_FAULTS and (sends_png(sensor) or not all(sensor.shape)):
+        raise entry.refuse(
+            "sensor",
+            f"The sensor {sensor.name} sends no floats, so it cannot carry this fault.",
+            "Give an image `compressed: false`, or aim the fault at another `sensor`.",
+        )
+    return positions[word]

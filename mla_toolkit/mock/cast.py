@@ -1,0 +1,145 @@
+"""The agents of one behavior, and the rules by which their episodes end."""
+
+import statistics
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from mlagents_envs.communicator_objects.unity_rl_input_pb2 import UnityRLInputProto
+
+from mla_toolkit.mock.scene import Role
+from mla_toolkit.mock.task import Outcome, Percept, Task
+from mla_toolkit.mock.world import World
+
+
+@dataclass
+class Agent:
+    id: int
+    name: str  # with "?team="
+    group_id: int
+    task: Task
+    percept: Percept = Percept(())  # noqa: RUF009
+    reward: float = 0.0  # since its last decision
+    group_reward: float = 0.0
+    total: float = 0.0  # in this episode
+
+
+class Report(NamedTuple):
+    """What an agent has queued for the next message."""
+
+    agent: Agent
+    percept: Percept
+    reward: float
+    group_reward: float
+    done: bool = False
+    interrupted: bool = False
+
+
+@dataclass
+class Area:
+    """Agents whose episodes end together: one agent or one group from each team."""
+
+    sides: list[list[Agent]]
+    steps: int = 0
+
+    def __post_init__(self) -> None:
+        self.agents = [agent for side in self.sides for agent in side]
+
+    def begin(self) -> None:
+        self.steps = 0
+        for agent in self.agents:
+            agent.percept = agent.task.reset()
+            agent.reward = agent.group_reward = agent.total = 0.0
+
+    def share_rewards(self) -> None:
+        for side in self.sides:
+            shared = statistics.fmean(agent.reward for agent in side)
+            for agent in side:
+                agent.group_reward = shared
+
+    def settle_match(self) -> None:
+        """Self-play reads the result from the sign of the last reward: 1, -1, or 0 for a draw."""
+        scores = [sum(agent.total for agent in side) for side in self.sides]
+        for side, score in zip(self.sides, scores, strict=True):
+            result = 0.0 if min(scores) == max(scores) else 1.0 if score == max(scores) else -1.0
+            for agent in side:
+                agent.reward = result
+
+
+class Cast:
+    def __init__(
+        self,
+        role: Role,
+        world: World,
+        num_areas: int,
+        agent_ids: Iterator[int],
+        group_ids: Iterator[int],
+    ) -> None:
+        self.role = role
+        self.names = [f"{role.behavior.name}?team={team}" for team in role.behavior.teams or (0,)]
+        self._world = world
+        self._deciding = False
+        size = role.options.group_size
+
+        def side(name: str) -> list[Agent]:
+            group_id = next(group_ids) if size else 0
+            tasks = [role.make_task(world) for _ in range(size or 1)]
+            return [Agent(next(agent_ids), name, group_id, task) for task in tasks]
+
+        count = role.options.agents // (size or 1) * num_areas
+        self._areas = [Area([side(name) for name in self.names]) for _ in range(count)]
+
+    def begin(self) -> None:
+        """Start every episode afresh. As on Unity's reset, no terminals are sent."""
+        self._deciding = False
+        for area in self._areas:
+            area.begin()
+
+    def request_decisions(self) -> list[Report]:
+        self._deciding = True
+        return [
+            Report(agent, agent.percept, agent.reward, agent.group_reward)
+            for area in self._areas
+            for agent in area.agents
+        ]
+
+    def act(self, actions: Mapping[str, UnityRLInputProto.ListAgentActionProto]) -> list[Report]:
+        """Carry out the decisions that were requested, and return the terminals."""
+        if not self._deciding:
+            return []
+        self._deciding = False
+        spec = self.role.behavior.spec
+        idle = [0.0] * spec.continuous, [0] * len(spec.branches)
+        rows = {
+            name: iter([(a.continuous_actions[:], a.discrete_actions[:]) for a in sent.value])
+            for name in self.names
+            for sent in [actions[name]]
+        }
+        terminals = []
+        for area in self._areas:
+            outcomes = [agent.task.step(*next(rows[agent.name], idle)) for agent in area.agents]
+            terminals += self._advance(area, outcomes)
+        return terminals
+
+    def _advance(self, area: Area, outcomes: list[Outcome]) -> list[Report]:
+        options = self.role.options
+        area.steps += 1
+        done, interrupted = False, area.steps == options.max_step
+        for agent, outcome in zip(area.agents, outcomes, strict=True):
+            agent.percept, agent.reward = outcome.percept, outcome.reward
+            agent.total += outcome.reward
+            done |= outcome.done
+            interrupted |= outcome.interrupted
+        if (done or interrupted) and len(area.sides) > 1:
+            area.settle_match()
+        if options.group_size:
+            area.share_rewards()
+        if not (done or interrupted):
+            return []
+        terminals = [
+            Report(agent, agent.percept, agent.reward, agent.group_reward, True, not done)
+            for agent in area.agents
+        ]
+        self._world.record_parameters()
+        area.begin()
+        return terminals

@@ -1,0 +1,95 @@
+"""The mock over gRPC. As with Unity, the trainer is the server and the player calls it."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import grpc
+from mlagents_envs.communicator_objects.command_pb2 import QUIT
+from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
+
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.mock.faults import Breakdown
+from mla_toolkit.mock.player import Player, write_hello
+from mla_toolkit.mock.scene import Scene, SceneSource, load_scene
+from mla_toolkit.unity.listener import EDITOR_PORT, GOODBYE, OK, SERVICE
+
+logger = logging.getLogger(__name__)
+
+_CHANNEL_OPTIONS = [
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 100),
+]
+_GLANCE = 0.2  # seconds; short waits let Windows see Ctrl-C
+
+Exchange = Callable[..., UnityMessageProto]
+
+
+def play(source: SceneSource, port: int = EDITOR_PORT, wait: float = 60) -> int:
+    """Play until the trainer on `port` leaves, and return the number of steps.
+
+    Raises `Breakdown` on an injected crash, and never returns from an injected hang.
+    """
+    scene = load_scene(source)
+    with grpc.insecure_channel(f"127.0.0.1:{port}", _CHANNEL_OPTIONS) as channel:
+        exchange = channel.unary_unary(
+            f"/{SERVICE}/Exchange",
+            request_serializer=UnityMessageProto.SerializeToString,
+            response_deserializer=UnityMessageProto.FromString,
+        )
+        welcome = _greet(exchange, scene, port, wait)
+        if welcome.header.status != OK:
+            return 0
+        logger.info("Connected, with seed %d.", welcome.unity_input.rl_initialization_input.seed)
+        player = Player(scene, welcome.unity_input)
+        try:
+            _converse(exchange, player)
+        except grpc.RpcError as error:
+            logger.info("The connection ended: %s", error.details())
+        return player.messages
+
+
+def _message(status: int = OK) -> UnityMessageProto:
+    message = UnityMessageProto()
+    message.header.status = status
+    return message
+
+
+def _greet(exchange: Exchange, scene: Scene, port: int, wait: float) -> UnityMessageProto:
+    hello = _message()
+    write_hello(scene, hello.unity_output)
+    try:
+        # Unity tries once. Waiting spares the user from starting two commands in the right order.
+        return exchange(hello, wait_for_ready=True, timeout=wait)
+    except grpc.RpcError as error:
+        late = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        raise ToolkitError(
+            f"No trainer answered on port {port}"
+            + (f" within {wait:g} s." if late else f": {error.details()}"),
+            "Start mlagents-learn or mla-learn without --env, or mla-validate with --editor.",
+        ) from None
+
+
+def _converse(exchange: Exchange, player: Player) -> None:
+    reply = exchange(_message())
+    while reply.header.status == OK and reply.unity_input.rl_input.command != QUIT:
+        message = _message()
+        try:
+            player.answer(reply.unity_input, message.unity_output)
+        except Breakdown as breakdown:
+            _act_out(breakdown, exchange)
+            return
+        reply = exchange(message)
+
+
+def _act_out(breakdown: Breakdown, exchange: Exchange) -> None:
+    if breakdown.kind == "crash":
+        raise breakdown
+    logger.info("%s", breakdown)
+    if breakdown.kind == "quit":
+        exchange(_message(GOODBYE))
+        return
+    while True:
+        time.sleep(_GLANCE)

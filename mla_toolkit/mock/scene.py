@@ -1,0 +1,81 @@
+"""What a mock plays: a built-in, a spec file, or tasks written in Python."""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mla_toolkit.config.mock_options import MockOptions
+from mla_toolkit.config.spec_file import SpecFile, parse_spec, read_spec_file
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.mock.catalog import locate
+from mla_toolkit.mock.kart import Kart
+from mla_toolkit.mock.matching import Match, Recall
+from mla_toolkit.mock.task import Task
+from mla_toolkit.mock.world import World
+from mla_toolkit.specs import Behavior, BehaviorSpec
+
+PACKAGE_VERSION = "4.0.3"  # one that sends images in the order that it declares
+_MOST_VALUES = 20_000_000  # in one step of one behavior
+
+
+@dataclass(frozen=True)
+class Role:
+    behavior: Behavior
+    options: MockOptions
+    make_task: Callable[[World], Task]
+
+
+@dataclass(frozen=True)
+class Scene:
+    roles: tuple[Role, ...]
+    package_version: str = PACKAGE_VERSION
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        spec: BehaviorSpec,
+        make_task: Callable[[World], Task],
+        agents: int = 1,
+        max_step: int = 0,
+    ) -> "Scene":
+        """A scene with one behavior, played by a task of your own."""
+        options = MockOptions(agents=agents, max_step=max_step)
+        return cls((Role(Behavior(name, spec), options, make_task),))
+
+
+SceneSource = str | os.PathLike[str] | Mapping[str, Any] | SpecFile | Scene
+
+
+def load_scene(source: SceneSource) -> Scene:
+    if isinstance(source, Scene):
+        return source
+    if isinstance(source, Mapping):
+        source = parse_spec(source)
+    elif not isinstance(source, SpecFile):
+        source = read_spec_file(locate(source))
+    roles = tuple(
+        _role(behavior, source.mock_options[name])
+        for name, behavior in source.behaviors.items()
+        if behavior.trainable  # Heuristic Only and Inference Only agents never reach Python
+    )
+    return Scene(roles, source.package_version or PACKAGE_VERSION)
+
+
+def _role(behavior: Behavior, options: MockOptions) -> Role:
+    spec = behavior.spec
+    each = sum(math.prod(sensor.shape) for sensor in spec.observations) + sum(spec.branches)
+    values = (each + spec.continuous) * options.agents * len(behavior.teams or (0,))
+    if values > _MOST_VALUES:
+        raise ToolkitError(
+            f"{behavior.place or behavior.name}: {behavior.name} would send {values:,} values at"
+            f" each step, and the mock's limit is {_MOST_VALUES:,}.",
+            "Use smaller shapes or fewer agents.",
+        )
+    if options.task == "kart":
+        return Role(behavior, options, Kart)
+    task = Recall if options.task == "recall" else Match
+    return Role(behavior, options, functools.partial(task, behavior=behavior, options=options))

@@ -1,0 +1,255 @@
+"""From a SOURCE to facts. Each kind of source imports only what it needs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mla_toolkit import stack
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.specs import Behavior
+
+if TYPE_CHECKING:
+    import numpy as np
+    from mlagents_envs.side_channel import SideChannel
+
+    from mla_toolkit.unity.connection import Connection
+    from mla_toolkit.unity.link import Link
+    from mla_toolkit.unity.probe_facts import Probe
+    from mla_toolkit.unity.project.reader import Project
+
+FilePath = str | os.PathLike[str]
+
+_LIVE = ("env", "editor", "mock")
+_KINDS = (*_LIVE, "spec", "project")
+_NOT_YAML = (".demo", ".onnx", ".pt", ".unity", ".prefab", ".cs", ".exe", ".x86_64")
+
+
+@dataclass(frozen=True)
+class SourceRequest:
+    """At most one of the first five. The options are those of the flags with the same names."""
+
+    env: FilePath | None = None
+    editor: bool = False
+    mock: FilePath | None = None
+    spec: FilePath | None = None
+    project: FilePath | None = None
+    base_port: int | None = None
+    no_graphics: bool = False
+    env_args: Sequence[str] = ()
+    timeout_wait: float = 60
+    seed: int = 0
+    probe_steps: int = 300
+    save_spec: FilePath | None = None
+
+    def __post_init__(self) -> None:
+        if len(kinds := self._kinds()) > 1:
+            flags = " and ".join(f"--{kind}" for kind in kinds)
+            raise ToolkitError(f"{flags} each name a source.", "Give only one of them.")
+        if self.save_spec is not None and not kinds:
+            raise _no_source("--save-spec")
+        if self.probe_steps < 1:
+            raise ToolkitError(f"--probe-steps is {self.probe_steps}.", "Give 1 or more.")
+        if self.live and not self.timeout_wait > 0:
+            raise ToolkitError(f"--timeout-wait is {self.timeout_wait}.", "Give 1 or more seconds.")
+
+    @property
+    def given(self) -> bool:
+        return bool(self._kinds())
+
+    @property
+    def live(self) -> bool:
+        """Whether it can be played."""
+        return any(kind in _LIVE for kind in self._kinds())
+
+    @property
+    def label(self) -> str:
+        """How messages name it."""
+        if self.editor:
+            return "the Editor"
+        nouns = {"env": "the build ", "mock": "the mock ", "spec": "", "project": "the project "}
+        return "".join(nouns[kind] + os.fspath(getattr(self, kind)) for kind in self._kinds())
+
+    def _kinds(self) -> list[str]:
+        return [kind for kind in _KINDS if getattr(self, kind) not in (None, False)]
+
+
+@dataclass(frozen=True)
+class Source:
+    label: str
+    behaviors: Mapping[str, Behavior]
+    package_version: str | None = None
+    probe: Probe | None = None
+    project: Project | None = None
+    # Real observations: a finite array [rows, *shape] for each sensor, with images as (C, H, W).
+    observations: Mapping[str, list[np.ndarray]] = field(default_factory=dict)
+
+
+def read_source(request: SourceRequest) -> Source:
+    """Read or probe the source, and save its spec if the request asks for that."""
+    if request.save_spec is not None:
+        _refuse_to_overwrite(Path(request.save_spec), request)
+    if request.live:
+        source = _probe(request)
+    elif request.project is not None:
+        from mla_toolkit.unity.project.reader import read_project
+
+        project = read_project(request.project)
+        source = Source(request.label, project.behaviors, project.package_version, project=project)
+    elif request.spec is not None:
+        source = _read_file(request.spec, request.label)
+    else:
+        raise _no_source("This")
+    if request.save_spec is not None:
+        _save(source, request.save_spec)
+    return source
+
+
+@contextlib.contextmanager
+def open_environment(
+    request: SourceRequest, time_scale: float = 20.0, upright_images: bool = False
+) -> Iterator[Connection]:
+    """A live source, ready for its first reset. Leaving the block ends the player."""
+    with _live_link(request) as link:
+        from mla_toolkit.unity.connection import Connection
+
+        channels = _side_channels(time_scale)
+        with Connection(link, request.seed, channels, upright_images=upright_images) as connection:
+            yield connection
+
+
+def _no_source(job: str) -> ToolkitError:
+    return ToolkitError(
+        f"{job} needs a source.", "Give one of --env, --editor, --mock, --spec and --project."
+    )
+
+
+def _read_file(path: FilePath, label: str) -> Source:
+    suffix = Path(path).suffix.lower()
+    if suffix == ".demo":
+        from mla_toolkit.unity.demo import read_demo
+
+        demo = read_demo(path)
+        name, sample = demo.behavior.name, demo.observations()
+        return Source(label, {name: demo.behavior}, observations={name: sample} if sample else {})
+    if suffix in (".onnx", ".nn"):
+        from mla_toolkit.models.reading import model_behavior
+
+        behavior = model_behavior(path)
+        return Source(label, {behavior.name: behavior})
+    if suffix in _NOT_YAML or os.path.isdir(path):
+        raise ToolkitError(
+            f"{path} is not a spec file, a .demo or an .onnx.",
+            "Give a build to --env, and a project folder, scene or prefab to --project.",
+        )
+    from mla_toolkit.config.spec_file import read_spec_file
+
+    spec_file = read_spec_file(path)
+    return Source(label, spec_file.behaviors, spec_file.package_version)
+
+
+def _probe(request: SourceRequest) -> Source:
+    with _live_link(request) as link:
+        from mla_toolkit.unity.probe import run_probe
+
+        probe = run_probe(link, request.probe_steps, request.seed, _side_channels(20.0))
+    return Source(
+        request.label, probe.behaviors, probe.package_version, probe, observations=probe.samples
+    )
+
+
+@contextlib.contextmanager
+def _live_link(request: SourceRequest) -> Iterator[Link]:
+    if not request.live:
+        raise ToolkitError(
+            "This needs an environment that can be played.", "Give --env, --editor or --mock."
+        )
+    stack.require_envs(f"Playing {request.label}")
+    # mlagents-envs logs to whatever standard output is when it is first imported.
+    with contextlib.redirect_stdout(sys.stderr):
+        from mla_toolkit.mock.environment import MockLink
+        from mla_toolkit.unity.connection import open_link
+
+    with _terminating_cleanly():
+        link = (
+            MockLink(request.mock)
+            if request.mock is not None
+            else open_link(
+                request.env,
+                request.base_port,
+                request.no_graphics,
+                request.timeout_wait,
+                request.env_args,
+            )
+        )
+        try:
+            if request.editor:
+                print(f"Listening on port {link.port}. Press Play in the Editor.", file=sys.stderr)
+            yield link
+        finally:
+            link.close()
+
+
+@contextlib.contextmanager
+def _terminating_cleanly() -> Iterator[None]:
+    """Treat a cancelled CI job or a closed terminal as Ctrl-C, so that no player is orphaned."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _side_channels(time_scale: float) -> list[SideChannel]:
+    """The engine set up as mlagents-learn sets it up, so that the game runs as in training."""
+    from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
+
+    engine = EngineConfigurationChannel()
+    engine.set_configuration_parameters(
+        width=84,
+        height=84,
+        quality_level=5,
+        time_scale=time_scale,
+        target_frame_rate=-1,
+        capture_frame_rate=60,
+    )
+    return [engine]
+
+
+def _refuse_to_overwrite(target: Path, request: SourceRequest) -> None:
+    """Only an earlier spec file may be replaced: a slip must not cost a config or a model."""
+    from mla_toolkit.config.spec_file import read_spec_file
+
+    if not (os.path.isfile(target) and target.stat().st_size):
+        return
+    try:
+        read_spec_file(target)
+    except ToolkitError:
+        problem = "it is not a spec file"
+    else:
+        if not (request.mock and os.path.isfile(request.mock) and target.samefile(request.mock)):
+            return
+        problem = "that would lose the mock's own keys"
+    raise ToolkitError(
+        f"--save-spec will not replace {target}: {problem}.", "Give another name, or delete it."
+    )
+
+
+def _save(source: Source, path: FilePath) -> None:
+    from mla_toolkit.config.spec_file import save_spec_file
+
+    if not source.behaviors:
+        raise ToolkitError(f"There is no behavior in {source.label} to save.", "Check the source.")
+    save_spec_file(path, source.behaviors, source.package_version)

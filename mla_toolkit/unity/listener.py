@@ -1,0 +1,123 @@
+"""The gRPC server that Unity calls, on loopback only."""
+
+import errno
+import queue
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any
+
+import grpc
+
+from mla_toolkit.errors import ToolkitError
+
+SERVICE = "communicator_objects.UnityToExternalProto"
+OK, GOODBYE = 200, 400  # the status in a message's header
+EDITOR_PORT = 5004
+BUILD_PORT = 5005
+_LARGEST_MESSAGE = 512 * 2**20
+
+
+class Listener:
+    """Hands each of the player's calls to `receive`, and holds it open until `reply`."""
+
+    def __init__(self, port: int) -> None:
+        self._calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._last_reply: bytes | None = None
+        addresses = _free_loopback_addresses(port)
+        method = grpc.unary_unary_rpc_method_handler(self._exchange)
+        self._worker = _DaemonWorker()
+        self._server = grpc.server(
+            self._worker,
+            [grpc.method_handlers_generic_handler(SERVICE, {"Exchange": method})],
+            options=[
+                ("grpc.so_reuseport", 0),
+                ("grpc.max_receive_message_length", _LARGEST_MESSAGE),
+            ],
+        )
+        try:
+            for address in addresses:
+                self._server.add_insecure_port(address)
+        except RuntimeError as error:
+            self._worker.shutdown()
+            raise _port_in_use(port) from error
+        self._server.start()
+
+    def receive(self, seconds: float) -> bytes | None:
+        try:
+            return self._calls.get(timeout=seconds)
+        except queue.Empty:
+            return None
+
+    def reply(self, message: bytes) -> None:
+        self._replies.put(message)
+
+    def close(self, last_reply: bytes) -> None:
+        """Answer the open call, and any that is on its way, then free the port."""
+        self._last_reply = last_reply
+        self._replies.put(last_reply)
+        self._server.stop(grace=0.5).wait(5)
+        self._worker.shutdown()
+
+    def _exchange(self, request: bytes, context: grpc.ServicerContext) -> bytes:
+        if self._last_reply is not None:
+            return self._last_reply
+        self._calls.put(request)
+        return self._replies.get()
+
+
+class _DaemonWorker(Executor):
+    """One thread. A ThreadPoolExecutor holding a call open would keep Python from exiting."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
+        self._jobs = queue.SimpleQueue()
+        threading.Thread(target=self._work, name="unity-listener", daemon=True).start()
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._jobs.put((future, lambda: fn(*args, **kwargs)))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            future, call = job
+            future.set_result(call())
+
+
+def _free_loopback_addresses(port: int) -> list[str]:
+    """Unity dials "localhost", which may resolve to either family."""
+    if not 0 < port < 65536:
+        raise ToolkitError(f"{port} is not a port.", "Give --base-port a number from 1 to 65535.")
+    addresses = []
+    for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+        try:
+            with socket.socket(family) as trial:
+                if sys.platform != "win32":  # there it would let us share a port that is in use
+                    trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.bind((host, port))
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise _port_in_use(port) from error
+            if family == socket.AF_INET:
+                raise ToolkitError(
+                    f"Cannot listen on port {port}: {error.strerror}.",
+                    "Choose another with --base-port.",
+                ) from error
+        else:
+            addresses.append(f"[{host}]:{port}" if family == socket.AF_INET6 else f"{host}:{port}")
+    return addresses
+
+
+def _port_in_use(port: int) -> ToolkitError:
+    return ToolkitError(
+        f"Port {port} is already in use, most likely by another training run.",
+        "Stop that run, or choose another port with --base-port (for the Editor, set the same one"
+        " under Project Settings > ML-Agents).",
+    )

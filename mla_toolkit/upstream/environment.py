@@ -1,0 +1,87 @@
+"""`UnityEnvironment` with its transport and its decoding opened up to subclasses.
+
+Stock builds its own gRPC server on every interface, launches the player itself, and raises on the
+first NaN without saying where it was. All three sit behind private methods, overridden here.
+"""
+
+import atexit
+import logging
+from collections.abc import Sequence
+
+import mlagents_envs
+import numpy as np
+from mlagents_envs import environment, rpc_utils
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
+from mlagents_envs.communicator import Communicator
+from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
+from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
+from mlagents_envs.communicator_objects.unity_rl_output_pb2 import UnityRLOutputProto
+from mlagents_envs.side_channel import SideChannel
+
+Steps = tuple[DecisionSteps, TerminalSteps]
+
+_DECODES_CHANNELS_LAST = mlagents_envs.__version__.startswith("0.")
+
+
+def decode_png(data: bytes, channels: int, mapping: list[int]) -> np.ndarray:
+    """Decode a compressed observation to (C, H, W), on any version of mlagents-envs."""
+    image = rpc_utils.process_pixels(data, channels, mapping)
+    return np.moveaxis(image, -1, 0) if _DECODES_CHANNELS_LAST else image
+
+
+class OpenEnvironment(environment.UnityEnvironment):
+    """Talks through `link`, which owns the player, and decodes with `read_steps`."""
+
+    def __init__(
+        self, link: Communicator, seed: int, side_channels: Sequence[SideChannel], num_areas: int
+    ) -> None:
+        self._link = link
+
+        def says_nothing_of_play(record: logging.LogRecord) -> bool:
+            return not record.getMessage().startswith("Listening on port")
+
+        # Given no file to launch, stock asks the user to press Play on a port that is not ours.
+        environment.logger.addFilter(says_nothing_of_play)
+        try:
+            super().__init__(seed=seed, side_channels=list(side_channels), num_areas=num_areas)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            environment.logger.removeFilter(says_nothing_of_play)
+
+    def read_steps(self, name: str, infos: Sequence[AgentInfoProto], spec: BehaviorSpec) -> Steps:
+        raise NotImplementedError
+
+    def read_side_channels(self, data: bytes) -> None:
+        self._side_channel_manager.process_side_channel_message(data)
+
+    def close(self) -> None:
+        """End the player and free the port. Unlike stock's, it may be called twice."""
+        self._loaded = False
+        atexit.unregister(self._close)
+        self._link.close()
+
+    def _get_communicator(self, worker_id: int, base_port: int, timeout_wait: int) -> Communicator:
+        return self._link
+
+    def _update_state(self, output: UnityRLOutputProto) -> None:
+        infos = output.agentInfos
+        for name, spec in self._env_specs.items():
+            self._env_state[name] = self.read_steps(name, infos[name].value, spec)
+        self.read_side_channels(output.side_channel)
+
+    def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> UnityInputProto:
+        # Stock feeds protobuf numpy scalars one by one, which takes five times as long as lists.
+        message = super()._generate_step_input({})
+        for name, actions in vector_action.items():
+            rows = zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True)
+            if len(actions.continuous):
+                add = message.rl_input.agent_actions[name].value.add
+                for continuous, discrete in rows:
+                    add(
+                        continuous_actions=continuous,
+                        discrete_actions=discrete,
+                        vector_actions_deprecated=continuous + discrete,
+                    )
+        return message
