@@ -12,6 +12,7 @@ logger = get_logger(__name__)
 
 SKIPPED_UPDATES_STAT = "Guard/Skipped Updates"
 MOST_SKIPS_IN_A_ROW = 50
+_SKIPS_THAT_ARE_NO_FLUKE = 3
 
 
 class TrainingDiverged(ToolkitError):
@@ -26,6 +27,11 @@ class UpdateGuard:
         self.skipped = 0
         self._in_a_row: dict[str, int] = {}
 
+    @property
+    def failing(self) -> bool:
+        """Whether some part has had several updates skipped, and none pass since."""
+        return any(count >= _SKIPS_THAT_ARE_NO_FLUKE for count in self._in_a_row.values())
+
     def passed(self, part: str) -> None:
         self._in_a_row[part] = 0
 
@@ -37,7 +43,7 @@ class UpdateGuard:
                 f"{self.behavior}: the last {in_a_row} {part} updates were all skipped, because"
                 f" {cause}. None of them reached the weights, and earlier checkpoints are intact.",
                 "Scale observations and rewards to about [-1, 1] or lower learning_rate, then"
-                " continue with --resume. `mla-validate CONFIG --editor` shows each sensor's range.",
+                " continue with --resume. `mla-validate CONFIG --editor` shows their ranges.",
             )
         if self.skipped.bit_count() == 1:  # the 1st, 2nd, 4th, ...: the log stays readable
             logger.warning(

@@ -1,0 +1,1 @@
+"""Replay in preallocated arrays, and its files."""

@@ -1,0 +1,1 @@
+"""The update as one onnxruntime graph, traced from the same objective that torch runs."""

@@ -1,0 +1,129 @@
+"""Torch's free functions on symbols, and reverse-mode differentiation."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from mla_toolkit.sac.tuned.symbol import TORCH_FUNCTIONS, Operand, Symbol
+
+Function = TypeVar("Function", bound=Callable[..., Symbol])
+
+_WIDE = 48  # inputs from which sharing a product saves more than adding it up costs
+
+
+def _implements(torch_function: object) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        TORCH_FUNCTIONS[torch_function] = function
+        return function
+
+    return register
+
+
+@_implements(torch.sigmoid)
+def _sigmoid(x: Symbol) -> Symbol:
+    result = x.emit("Sigmoid")
+    result.sigmoid_of = x
+    return result.derives(x, lambda g: g * result * (1.0 - result))
+
+
+@_implements(torch.mul)
+def _multiply(x: Symbol, gate: Symbol) -> Symbol:
+    if gate.sigmoid_of is not x:
+        return x * gate
+    swish = x.emit("Mul", gate.name)  # as one operation, its derivative takes fewer passes
+    return swish.derives(x, lambda g: g * (gate + swish * (1.0 - gate)))
+
+
+@_implements(torch.minimum)
+def _minimum(a: Symbol, b: Symbol) -> Symbol:
+    return a.elementwise("Min", b, lambda g: g * a.lt(b).float(), lambda g: g - g * a.lt(b).float())
+
+
+@_implements(torch.log_softmax)
+def _log_softmax(x: Symbol, dim: int) -> Symbol:
+    result = x.emit("LogSoftmax", axis=dim)
+    return result.derives(
+        x, lambda g: g - result.exp() * result.filled(g).sum(dim=dim, keepdim=True)
+    )
+
+
+@_implements(torch.cat)
+def _join_columns(parts: Sequence[Symbol], dim: int) -> Symbol:
+    first, *rest = parts
+    if not rest:
+        return first
+    shape = (first.shape[0], sum(part.shape[1] for part in parts))
+    result = first.emit("Concat", *(part.name for part in rest), axis=dim, shape=shape)
+    result.joined_from = parts
+    for part, columns in _columns(parts):
+        result.derives(part, lambda g, columns=columns: result.filled(g)[:, columns])  # type: ignore[misc]
+    return result
+
+
+def _columns(parts: Sequence[Symbol]) -> list[tuple[Symbol, slice]]:
+    ends = np.cumsum([part.shape[1] for part in parts]).tolist()
+    return [(part, slice(end - part.shape[1], end)) for part, end in zip(parts, ends, strict=True)]
+
+
+@_implements(torch.nn.functional.linear)
+def _linear(x: Symbol, weight_tensor: torch.Tensor, bias_tensor: torch.Tensor) -> Symbol:
+    weight, bias = Symbol.reading(x.graph, weight_tensor), Symbol.reading(x.graph, bias_tensor)
+    shape = (x.shape[0], weight.shape[0])
+    # A critic sees the same observations beside two actions: by parts, their product is shared,
+    # and the gradient for the actions alone is cheap.
+    parts = _columns(x.joined_from or [x])
+    result = bias
+    for part, columns in parts if x.shape[1] >= _WIDE else _columns([x]):
+        result = part.emit("Gemm", weight[:, columns].name, result.name, transB=1, shape=shape)
+
+    def to_part(part: Symbol, columns: slice) -> None:
+        block = weight[:, columns].name
+        result.derives(part, lambda g: result.filled(g).emit("Gemm", block, shape=part.shape))
+
+    for part, columns in parts:
+        to_part(part, columns)
+    result.derives(
+        weight, lambda g: result.filled(g).emit("Gemm", x.name, transA=1, shape=weight.shape)
+    )
+    return result.derives(
+        bias,
+        lambda g: result.filled(g).emit("ReduceSum", x.integers(0), keepdims=0, shape=bias.shape),
+    )
+
+
+def differentiate(loss: Symbol, wanted: Sequence[Symbol]) -> list[Symbol | None]:
+    """The gradient of `loss` for each of `wanted`, or None where it has no effect on the loss."""
+    names = {symbol.name for symbol in wanted}
+    order: list[Symbol] = []  # of the symbols that depend on a wanted one, sources first
+    matters: dict[Symbol, bool] = {}
+
+    def visit(symbol: Symbol) -> bool:
+        if symbol not in matters:
+            reached = [visit(source) for source, _ in symbol.sources]
+            matters[symbol] = any(reached) or symbol.name in names
+            if matters[symbol]:
+                order.append(symbol)
+        return matters[symbol]
+
+    visit(loss)
+    pending: dict[Symbol, Operand] = {loss: 1.0}
+    found: dict[str, Operand] = {}
+    for symbol in reversed(order):
+        gradient = pending.pop(symbol)
+        if symbol.name in names:
+            _accumulate(found, symbol.name, gradient)
+        for source, pullback in symbol.sources:
+            if matters[source]:
+                _accumulate(pending, source, pullback(gradient))
+    return [
+        symbol.filled(found[symbol.name]) if symbol.name in found else None for symbol in wanted
+    ]
+
+
+Key = TypeVar("Key")
+
+
+def _accumulate(sums: dict[Key, Operand], key: Key, term: Operand) -> None:
+    sums[key] = sums[key] + term if key in sums else term
