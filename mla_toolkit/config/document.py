@@ -18,13 +18,14 @@ from mla_toolkit.places import Place
 
 MOST_BYTES = 1024 * 1024
 MOST_LEVELS = 64
-MOST_VALUES = 50_000  # counted with every alias expanded
+MOST_VALUES = 200_000
+MOST_REPEATED = 50_000  # values that aliases add
 _LONGEST_NUMBER = 400  # longer ones take quadratic time to convert
 _TAG = "tag:yaml.org,2002:"
 
 
 class DocumentError(ToolkitError):
-    """The file is not YAML that mlagents' parser accepts. `problem` is the message without place."""
+    """YAML that mlagents cannot parse. `problem` is the message without its place."""
 
     def __init__(self, problem: str, help: str, place: Place) -> None:
         super().__init__(f"{place}: {problem}", help)
@@ -159,28 +160,32 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._depth += 1
         self._composed += 1
-        self._keep_limits(self._depth, self._composed, self.index)
+        self._keep_limits(self._depth, self.index)
         node = super().compose_node(parent, index)
         self._depth -= 1
         return node
 
-    def _keep_limits(self, depth: int, count: int, offset: int) -> None:
+    def _keep_limits(self, depth: int, offset: int) -> None:
         if depth > MOST_LEVELS + 1:  # the innermost scalar is no level
             raise LimitError(
-                f"{self._lines.place(offset)}: nested deeper than the limit of {MOST_LEVELS} levels.",
+                f"{self._lines.place(offset)}: nested past the limit of {MOST_LEVELS} levels.",
                 "Look for unclosed brackets, or an alias inside its own anchor.",
             )
-        if count > MOST_VALUES:
+        if self._composed > MOST_VALUES:
             raise LimitError(
-                f"{self._lines.place(offset)}: more than the limit of {MOST_VALUES:,} values,"
-                " with aliases expanded.",
-                "Remove aliases that repeat other aliases, or split the file.",
+                f"{self._lines.file} has more than the limit of {MOST_VALUES:,} values.",
+                "Check that this is the right file.",
+            )
+        if self._converted - self._composed > MOST_REPEATED:
+            raise LimitError(
+                f"{self._lines.file}: its aliases expand past the limit of {MOST_REPEATED:,} values.",
+                "Remove aliases that repeat other aliases.",
             )
 
     def convert(self, tree: yaml.Node, key: Node | None = None, depth: int = 1) -> Node:
         start, end = tree.start_mark.index, tree.end_mark.index
         self._converted += 1
-        self._keep_limits(depth, self._converted, start)
+        self._keep_limits(depth, start)
         place = self._lines.place(start, end)
         if isinstance(tree, yaml.ScalarNode):
             value = self._scalar(tree, place)

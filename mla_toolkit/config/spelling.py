@@ -17,7 +17,8 @@ def similarity(first: str, second: str) -> float:
     swapped = len(first) > 2 and sorted(first) == sorted(second)
     if swapped and sum(a != b for a, b in zip(first, second, strict=True)) == 2:
         return 0.9
-    return SequenceMatcher(None, first, second).ratio()
+    matcher = SequenceMatcher(None, first, second)
+    return matcher.ratio() if matcher.real_quick_ratio() > _CLOSE - 0.1 else 0.0
 
 
 def near_miss(first: str, second: str) -> bool:

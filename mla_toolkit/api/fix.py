@@ -1,0 +1,91 @@
+"""Making the unambiguous edits to a config, with its comments and layout kept."""
+
+import os
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from mla_toolkit import files
+from mla_toolkit.config.encoding import Encoding
+from mla_toolkit.config.trainer_config import Config, load_config, parse_config
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings import Edit, Finding
+from mla_toolkit.rules.catalog import known_rules
+from mla_toolkit.rules.checks import check_writing
+from mla_toolkit.rules.config.text import FILE_ENCODING
+
+_MOST_PASSES = 8  # one fix can uncover another, as with the keys of a file that had tabs
+
+
+@dataclass(frozen=True)
+class Fix:
+    before: Config
+    after: Config
+    mended: tuple[Finding, ...]
+
+    def diff(self) -> str:
+        import difflib
+
+        file = self.before.file
+        old, new = (_lines(config.text) for config in (self.before, self.after))
+        lines = list(difflib.unified_diff(old, new, file, file, lineterm=""))
+        if self.after.encoding != self.before.encoding:
+            lines.insert(0, f"Encoding: {self.before.encoding.codec} becomes UTF-8 with no BOM")
+        return "".join(line + "\n" for line in lines)
+
+    def write(self) -> None:
+        if not self.mended:
+            return
+        file = self.before.file
+        if not os.access(file, os.W_OK):
+            raise ToolkitError(f"{file} is read-only.", "Make it writable, or use --diff.")
+        files.write_bytes(file, self.after.encoding.encode(self.after.text))
+
+
+def fix_config(path: str | os.PathLike[str], ignore: Collection[str] = ()) -> Fix:
+    """Work out the edits. Nothing is written until `Fix.write`."""
+    ignored = known_rules(ignore)
+    before = config = load_config(path)
+    mended: list[Finding] = []
+    for _ in range(_MOST_PASSES):
+        fixable = [f for f in check_writing(config).without(ignored).findings if f.edits]
+        applied = _apart(fixable)
+        resave = any(finding.rule == FILE_ENCODING.name for finding in applied)
+        text = _edited(config.text, (edit for finding in applied for edit in finding.edits))
+        edited = parse_config(
+            text, config.file, Encoding() if resave else config.encoding, config.launch
+        )
+        if not applied or _is_worse(edited, config):
+            break
+        config = edited
+        mended += applied
+    return Fix(before, config, tuple(mended))
+
+
+def _apart(findings: list[Finding]) -> list[Finding]:
+    """Those whose edits do not touch the same text. The others wait for the next pass."""
+    kept, reached = [], 0
+    for finding in sorted(findings, key=lambda f: (f.edits[0].start, f.edits[-1].end)):
+        if finding.edits[0].start >= reached:
+            kept.append(finding)
+            reached = finding.edits[-1].end
+    return kept
+
+
+def _edited(text: str, edits: Iterable[Edit]) -> str:
+    pieces, position = [], 0
+    for edit in edits:
+        pieces += [text[position : edit.start], edit.text]
+        position = edit.end
+    return "".join(pieces) + text[position:]
+
+
+def _is_worse(edited: Config, config: Config) -> bool:
+    if config.document is None:
+        return False
+    if edited.document is None:
+        return True
+    return len(edited.document.duplicates) > len(config.document.duplicates)
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")

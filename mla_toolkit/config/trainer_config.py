@@ -1,0 +1,168 @@
+"""A trainer config together with the command line that it will run under."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlparse
+
+from mla_toolkit import stack
+from mla_toolkit.config.document import Document, DocumentError, Node, parse_document, read_text
+from mla_toolkit.config.encoding import Encoding
+from mla_toolkit.config.schema import Schema, resolve, shipped_schema
+from mla_toolkit.config.settings import COMMAND_LINE, Builder, Setting, unwritten
+from mla_toolkit.config.tabs import without_tabs
+from mla_toolkit.places import Place
+
+SAC_TRAINERS = ("sac", "hardened_sac")
+ON_POLICY_TRAINERS = ("ppo", "poca")
+_FLAG_SECTIONS = ("checkpoint_settings", "env_settings", "engine_settings", "torch_settings")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How the config will be run."""
+
+    flags: Mapping[str, Any] = field(default_factory=dict)  # those typed, by mlagents-learn's dest
+    mended: bool = False  # by mla-learn, which mends several of mlagents-learn's faults
+    stock_sac: bool = False  # mla-learn --stock-sac
+    simulated: bool = False  # on a mock, which needs no build
+    build_unknown: bool = False  # the specs came from files, so --env may yet be added
+
+
+@dataclass(frozen=True)
+class Config:
+    file: str
+    text: str
+    encoding: Encoding
+    launch: Launch
+    schema: Schema
+    root: Setting
+    document: Document | None  # None where the text does not parse
+    error: DocumentError | None = None  # with a document too: that one has its tabs replaced
+
+    @property
+    def readable(self) -> bool:
+        """Whether there are settings to judge."""
+        document = self.document
+        return bool(document and isinstance(document.root.value, dict) and not self.is_old_format)
+
+    @property
+    def is_old_format(self) -> bool:
+        """Whether behaviors stand at the top level with flat keys, as before mlagents 0.17."""
+        if self.root.has("behaviors") or self.root.has("default_settings"):
+            return False
+        flat_keys = {"trainer", "batch_size", "hidden_units", "use_recurrent"}
+        return any(
+            isinstance(node.value, dict) and flat_keys & node.value.keys()
+            for node in self.root.strays
+            if node.key and node.key.text not in ("hyperparameters", "network_settings")
+        )
+
+    @property
+    def defaults(self) -> Setting | None:
+        return self.root.find("default_settings")
+
+    @cached_property
+    def behaviors(self) -> dict[str, Setting]:
+        return {trainer.key: trainer for trainer in self.root.items("behaviors")}
+
+    @cached_property
+    def trainers(self) -> list[Setting]:
+        """The sections that are sure to be meant for training."""
+        return list(self.behaviors.values()) or ([self.defaults] if self.defaults else [])
+
+    @property
+    def trains(self) -> bool:
+        return self.root["checkpoint_settings.inference"] is not True
+
+    def trainer_for(self, behavior_name: str) -> Setting | None:
+        return self.behaviors.get(name_in_config(behavior_name), self.defaults)
+
+    def runs_stock_sac(self, trainer: Setting) -> bool:
+        hardened = self.launch.mended and not self.launch.stock_sac
+        return trainer["trainer_type"] == "sac" and not hardened
+
+
+def name_in_config(behavior_name: str) -> str:
+    """mlagents parses a behavior's name as a URL, so it loses parts around `#`, `?` or `:`."""
+    with contextlib.suppress(ValueError):
+        return urlparse(f"{behavior_name}?team=0").path
+    return behavior_name
+
+
+def load_config(
+    path: str | os.PathLike[str],
+    flags: Mapping[str, Any] | None = None,
+    *,
+    mended: bool = False,
+    stock_sac: bool = False,
+    simulated: bool = False,
+    build_unknown: bool = False,
+) -> Config:
+    """Read a config. Faults in its content are left for the rules; see `Launch` for the options."""
+    launch = Launch(flags or {}, mended, stock_sac, simulated, build_unknown)
+    file = os.fspath(path)
+    try:
+        text, encoding = read_text(path)
+    except DocumentError as error:
+        return _assemble(file, "", Encoding(), launch, None, error)
+    return parse_config(text, file, encoding, launch)
+
+
+def parse_config(text: str, file: str, encoding: Encoding, launch: Launch) -> Config:
+    try:
+        return _assemble(file, text, encoding, launch, parse_document(text, file), None)
+    except DocumentError as error:
+        return _assemble(file, text, encoding, launch, without_tabs(text, file), error)
+
+
+def _assemble(
+    file: str,
+    text: str,
+    encoding: Encoding,
+    launch: Launch,
+    document: Document | None,
+    error: DocumentError | None,
+) -> Config:
+    node = document.root if document else Node(None, Place(file))
+    schema = shipped_schema()
+    root = _build(node, schema, launch.flags)
+    if _names_unknown_trainer(root) and _has_other_plugins():
+        with contextlib.redirect_stdout(sys.stderr):  # mlagents logs to standard output
+            from mla_toolkit.config.schema_source import with_installed_plugins
+
+            schema = with_installed_plugins(schema)
+        root = _build(node, schema, launch.flags)
+    return Config(file, text, encoding, launch, schema, root, document, error)
+
+
+def _build(node: Node, schema: Schema, flags: Mapping[str, Any]) -> Setting:
+    builder = Builder(schema)
+    root = builder.build("", node, schema, None, None)
+    for name in _FLAG_SECTIONS:
+        if section := root.find(name):
+            for key, declared in resolve(schema["properties"][name], schema)["properties"].items():
+                if key in flags:
+                    flag = unwritten(flags[key], COMMAND_LINE)
+                    section.children[key] = builder.build(key, flag, declared, section, None)
+    return root
+
+
+def _names_unknown_trainer(root: Setting) -> bool:
+    return any(s.key == "trainer_type" and s.reading.fault for s in root.walk())
+
+
+def _has_other_plugins() -> bool:
+    from importlib import metadata  # slow to import, and only an unknown trainer type needs it
+
+    version = stack.installed_version("mlagents")
+    if version is None or not stack.is_supported(version):
+        return False
+    plugins = metadata.entry_points(group="mlagents.trainer_type")
+    return any(not plugin.value.startswith(("mlagents.", "mla_toolkit.")) for plugin in plugins)

@@ -1,0 +1,1 @@
+"""Rules that hold a config against the behaviors of a source."""

@@ -1,0 +1,153 @@
+"""Action specs against trainers."""
+
+from collections.abc import Iterator
+
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.rules.behavior.subject import Subject
+from mla_toolkit.rules.config.conflicts import first_update
+from mla_toolkit.rules.config.wording import USE_HARDENED_SAC, listed
+
+OFTEN_FORCED = 0.5
+
+NO_ACTIONS = Rule(
+    "no-actions",
+    Severity.ERROR,
+    "A behavior has no actions.",
+    "With no continuous actions and no discrete branches, every trainer crashes at the first"
+    " decision.",
+)
+EMPTY_BRANCH = Rule(
+    "empty-branch",
+    Severity.ERROR,
+    "A discrete branch has size 0.",
+    "There is no action to choose from, so every trainer crashes at the first decision. To remove"
+    " a branch, lower Discrete Branches; setting its size to 0 does not remove it.",
+)
+SINGLE_CHOICE_BRANCH = Rule(
+    "single-choice-branch",
+    Severity.ERROR,
+    "A discrete branch has size 1.",
+    "Behavior Parameters starts with one discrete branch of size 1, which is easily left there"
+    " when the agent uses continuous actions. If it is the only branch, stock SAC crashes at its"
+    " first update with `IndexError: too many indices for tensor of dimension 1`, in"
+    " `_condense_q_streams`. In every other case training runs, and this is a warning. Set"
+    " Discrete Branches to 0, or use `hardened_sac`.",
+)
+SAC_HYBRID_ENTROPY = Rule(
+    "sac-hybrid-entropy",
+    Severity.WARNING,
+    "Stock SAC mislearns when actions are both continuous and discrete.",
+    "In that case its value target adds the continuous entropy term where it should subtract it."
+    " Training runs, towards the wrong objective. `hardened_sac` has the right sign.",
+)
+SAC_FORCED_ACTIONS = Rule(
+    "sac-forced-actions",
+    Severity.WARNING,
+    "Masks often leave a single action, which makes stock SAC too random.",
+    "Stock SAC aims at a fixed average randomness, and counts forced decisions against it. It"
+    " makes up for them in the free ones, and where over 80% are forced, its entropy coefficient"
+    f" grows without bound. Reported from {OFTEN_FORCED:.0%} of probed decisions. `hardened_sac`"
+    " counts only legal actions.",
+)
+
+_INSPECTOR = "Behavior Parameters > Actions"
+
+
+def check_actions(subject: Subject) -> Iterator[Finding]:
+    spec, behavior = subject.behavior.spec, subject.behavior
+    place = subject.place("trainer_type", actions=True)
+    if any(size < 1 for size in spec.branches):
+        empty = [index for index, size in enumerate(spec.branches) if size < 1]
+        yield subject.finding(
+            EMPTY_BRANCH,
+            f"{subject.title} has discrete branches {list(spec.branches)}. A branch of size 0 has"
+            " no action to choose, so training crashes at the first decision.",
+            _branch_fix(spec.branches, empty),
+            place,
+        )
+        return
+    if not spec.continuous and not spec.branches and not behavior.unknown_actions:
+        yield subject.finding(
+            NO_ACTIONS,
+            f"{subject.title} has no actions, so training crashes at the first decision.",
+            f"In Unity, set Continuous Actions or Discrete Branches under {_INSPECTOR}.",
+            place,
+        )
+    if 1 in spec.branches:
+        yield _single_choice(subject)
+    if subject.trains_with_stock_sac and any(size > 1 for size in spec.branches):
+        yield from _stock_sac_faults(subject)
+
+
+def _branch_fix(branches: tuple[int, ...], faulty: list[int]) -> str:
+    if len(faulty) == len(branches):
+        return (
+            f"In Unity, set {_INSPECTOR} > Discrete Branches to 0. (If the agent does use discrete"
+            " actions, set each Branch Size to its number of choices.)"
+        )
+    return (
+        f"In Unity, under {_INSPECTOR}, remove branch {listed(faulty)} by lowering Discrete"
+        " Branches, or give it a size of 2 or more."
+    )
+
+
+def _single_choice(subject: Subject) -> Finding:
+    spec = subject.behavior.spec
+    single = [index for index, size in enumerate(spec.branches) if size == 1]
+    fix = _branch_fix(spec.branches, single)
+    severity, outcome = Severity.WARNING, "Training runs, but the branch does nothing."
+    if not spec.continuous and len(single) == len(spec.branches):
+        fix = f"In Unity, under {_INSPECTOR}, set the actions that the agent's script reads."
+        if not subject.behavior.unknown_actions:
+            outcome = "Training runs, but the agent has nothing to decide."
+    if subject.trains_with_stock_sac and spec.branches == (1,):
+        first = first_update(subject.trainer)
+        crash = (
+            f"SAC will crash at its first update{f', just after step {first[0]}' if first else ''}"
+            ' ("IndexError: too many indices for tensor of dimension 1"), because it cannot handle'
+            " a single discrete action."
+        )
+        if subject.behavior.unknown_actions:
+            outcome = f"Unless an actuator adds a branch, {crash}"
+        else:
+            severity, outcome = Severity.ERROR, crash
+        fix += f" Or {USE_HARDENED_SAC}."
+    elif subject.trains_with_stock_sac and spec.continuous and len(single) == len(spec.branches):
+        outcome = (
+            "Training runs, but any branch beside continuous actions makes stock SAC give its"
+            " entropy term the wrong sign, so it learns the wrong values."
+        )
+        fix += f" Or {USE_HARDENED_SAC}."
+    stated = "a discrete branch of size 1, the Inspector's default"
+    if len(spec.branches) > 1:
+        stated = f"discrete branches {list(spec.branches)}, and size 1 leaves no choice"
+    return subject.finding(
+        SINGLE_CHOICE_BRANCH,
+        f"{subject.title} has {stated}. {outcome}",
+        fix,
+        subject.place("trainer_type", actions=True),
+        severity,
+    )
+
+
+def _stock_sac_faults(subject: Subject) -> Iterator[Finding]:
+    spec, forced = subject.behavior.spec, subject.behavior.forced_share
+    place = subject.place("trainer_type", actions=True)
+    if spec.continuous:
+        yield subject.finding(
+            SAC_HYBRID_ENTROPY,
+            f"{subject.title} has both continuous actions ({spec.continuous}) and discrete branches"
+            f" {list(spec.branches)}. For such hybrid actions stock SAC gives its entropy term the"
+            " wrong sign: it runs, but learns the wrong values.",
+            f"Use ppo, {USE_HARDENED_SAC}.",
+            place,
+        )
+    if forced is not None and forced >= OFTEN_FORCED:
+        yield subject.finding(
+            SAC_FORCED_ACTIONS,
+            f"Masks leave {subject.title} a single action in {forced:.0%} of decisions. Stock SAC"
+            " makes up for that by raising its entropy coefficient, so the agent's real choices"
+            " stay too random.",
+            f"Request a decision only when there is a choice. Or {USE_HARDENED_SAC}.",
+            place,
+        )

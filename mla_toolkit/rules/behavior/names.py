@@ -1,0 +1,103 @@
+"""Behavior names in the config against those in the game, both ways."""
+
+from collections.abc import Iterator, Mapping
+
+from mla_toolkit.config.spelling import nearest
+from mla_toolkit.config.trainer_config import Config, name_in_config
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.rules.behavior.subject import title
+from mla_toolkit.rules.config.wording import listed, shorten
+from mla_toolkit.specs import Behavior, split_team
+
+BEHAVIOR_NOT_CONFIGURED = Rule(
+    "behavior-not-configured",
+    Severity.ERROR,
+    "The game has a behavior that the config does not name.",
+    "mlagents stops as soon as that agent connects. Names must match Behavior Parameters >"
+    " Behavior Name exactly, with the same capitals and spaces, and without `?team=`.",
+)
+BEHAVIOR_NAME_TYPO = Rule(
+    "behavior-name-typo",
+    Severity.ERROR,
+    "`default_settings` hides a misspelt behavior name.",
+    "The config has settings under a name that nearly matches a behavior in the game. mlagents"
+    " trains that behavior with `default_settings` and silently ignores what you wrote.",
+)
+BEHAVIOR_NOT_FOUND = Rule(
+    "behavior-not-found",
+    Severity.WARNING,
+    "The config names a behavior that the game does not have.",
+    "Its settings are not used. That is harmless if the config also serves other scenes, or if the"
+    " agent appears later than the probe ran. Agents that are Heuristic Only or Inference Only"
+    " never connect.",
+)
+
+
+def counterpart(config: Config, behavior: Behavior, present: Mapping[str, Behavior]) -> str | None:
+    """The config's name that was most likely meant for a behavior that it does not list."""
+    names = set(map(name_in_config, present))
+    unused = [name for name in config.behaviors if name not in names]
+    with_team = [name for name in unused if split_team(name)[0] == behavior.name]
+    return next(iter(with_team), None) or nearest(behavior.name, unused)
+
+
+def check_name(
+    config: Config, behavior: Behavior, present: Mapping[str, Behavior] | None
+) -> Iterator[Finding]:
+    """`present` is every behavior of the game, or None while more may yet appear."""
+    wanted = name_in_config(behavior.name)
+    if wanted in config.behaviors or not config.trainers:
+        return
+    guess = counterpart(config, behavior, present or {})
+    in_config = config.behaviors[guess].place if guess else config.root.at("behaviors")
+    place = behavior.place if behavior.owner and not guess else in_config
+    rename = f"Rename '{guess}' to '{wanted}' in the config, or change the Behavior Name in Unity."
+    if config.defaults is None:
+        yield BEHAVIOR_NOT_CONFIGURED.finding(
+            f"The game has the behavior {title(behavior)}, but the config has only"
+            f" {listed(config.behaviors)}. mlagents stops as soon as that agent connects.",
+            rename if guess else f"Add '{wanted}' under behaviors, or correct the Behavior Name.",
+            place,
+            behavior=behavior.name,
+        )
+    elif guess:
+        yield BEHAVIOR_NAME_TYPO.finding(
+            f"The game has the behavior {title(behavior)}, but the config says '{guess}'. mlagents"
+            " silently ignores these settings and trains it with default_settings.",
+            rename,
+            place,
+            behavior=behavior.name,
+            severity=Severity.ERROR if _is_slip(guess, behavior, present) else Severity.WARNING,
+        )
+
+
+def _is_slip(guess: str, behavior: Behavior, present: Mapping[str, Behavior] | None) -> bool:
+    """Kart1 beside Kart2 are two behaviors, and so may be any pair while more can appear."""
+
+    def digits(name: str) -> list[str]:
+        return [letter for letter in split_team(name)[0] if letter.isdigit()]
+
+    same_letters = guess.casefold() == behavior.name.casefold()
+    return same_letters or (present is not None and digits(guess) == digits(behavior.name))
+
+
+def check_unused_names(config: Config, present: Mapping[str, Behavior]) -> Iterator[Finding]:
+    names = set(map(name_in_config, present))
+    strangers = [
+        behavior
+        for behavior in present.values()
+        if behavior.trainable and name_in_config(behavior.name) not in config.behaviors
+    ]
+    explained = {counterpart(config, behavior, present) for behavior in strangers}
+    unused = [name for name in config.behaviors if name not in names | explained]
+    if len(unused) == 1 and explained == {None} and config.defaults is None:
+        return  # one name on each side: the error about the game's has named both
+    for name in unused:
+        yield BEHAVIOR_NOT_FOUND.finding(
+            f"No agent has the behavior '{shorten(name)}', so these settings are not used. The"
+            f" game has {listed(present) or 'no behaviors'}.",
+            "Correct the name if it should match one of those. Otherwise check that the agent is in"
+            " the scene, with Behavior Type set to Default.",
+            config.behaviors[name].place,
+            behavior=name,
+        )

@@ -1,0 +1,79 @@
+"""Every rule by name: the one source of `--explain` and of the rules page.
+
+To refresh the page: python -m mla_toolkit.rules.catalog docs/rules.md
+"""
+
+import functools
+import importlib
+import sys
+from collections.abc import Iterable, Iterator
+
+from mla_toolkit import files, rules
+from mla_toolkit.config.spelling import nearest
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings import Rule
+
+_INTRODUCTION = """\
+# Rules
+
+Every finding of `mla-validate` and `mla-onnx check` names one of these rules.
+`mla-validate --explain RULE` prints the same text, and `--ignore RULE` silences a rule. The
+severity is the usual one; a rule's text says when it has another.
+
+<!-- Generated: python -m mla_toolkit.rules.catalog docs/rules.md -->
+"""
+
+
+def declared_rules() -> Iterator[Rule]:
+    """The rules of every module in this package. A rule comes once for each that imports it."""
+    import pkgutil
+
+    for module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
+        values = vars(importlib.import_module(module.name)).values()
+        yield from (value for value in values if isinstance(value, Rule))
+
+
+@functools.cache
+def all_rules() -> dict[str, Rule]:
+    return {rule.name: rule for rule in sorted(declared_rules(), key=lambda rule: rule.name)}
+
+
+def known_rules(names: Iterable[str]) -> frozenset[str]:
+    """The names given to --ignore, which may be separated by commas. Unknown ones are refused."""
+    return frozenset(
+        _rule(name).name for given in names for name in given.replace(",", " ").split()
+    )
+
+
+def explain(name: str) -> str:
+    import textwrap
+
+    rule = _rule(name)
+    paragraphs = [textwrap.fill(part, 88) for part in rule.explanation.split("\n\n")]
+    return "\n\n".join([f"{rule.name} ({rule.severity.value})", rule.summary, *paragraphs])
+
+
+def _rule(name: str) -> Rule:
+    if name in all_rules():
+        return all_rules()[name]
+    guess = nearest(name, all_rules())
+    fix = f"Did you mean {guess}?" if guess else "List them with: mla-validate --explain"
+    raise ToolkitError(f"There is no rule '{name}'.", fix)
+
+
+def overview() -> str:
+    width = max(map(len, all_rules()))
+    rows = (f"{r.name:{width}}  {r.severity.value:7}  {r.summary}" for r in all_rules().values())
+    return "\n".join(rows)
+
+
+def rules_page() -> str:
+    listed = all_rules().values()
+    table = ["| Rule | Severity | Finds |", "|---|---|---|"]
+    table += [f"| [{r.name}](#{r.name}) | {r.severity.value} | {r.summary} |" for r in listed]
+    sections = [f"## {r.name}\n\n{r.summary}\n\n{r.explanation}\n" for r in listed]
+    return "\n".join([_INTRODUCTION, *table, "", *sections])
+
+
+if __name__ == "__main__":
+    files.write_text(sys.argv[1], rules_page())

@@ -1,0 +1,1 @@
+"""Rules that need only a config and its command line."""

@@ -1,0 +1,201 @@
+"""Settings of one behavior that are each valid, and do not work together."""
+
+from collections.abc import Iterator
+
+from mla_toolkit.config.settings import Setting
+from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS, Config
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.rules.config.values import OUT_OF_RANGE
+from mla_toolkit.rules.config.wording import USE_HARDENED_SAC
+
+SEQUENCE_EXCEEDS_BATCH = Rule(
+    "sequence-exceeds-batch",
+    Severity.ERROR,
+    "`sequence_length` is larger than `batch_size`.",
+    "With memory, a batch is made of whole sequences, so mlagents refuses the config.",
+)
+SEQUENCE_EXCEEDS_HORIZON = Rule(
+    "sequence-exceeds-horizon",
+    Severity.WARNING,
+    "`sequence_length` is larger than `time_horizon`.",
+    "Experience is cut every `time_horizon` steps, and each piece is padded to a whole sequence."
+    " The memory never trains across more than `time_horizon` steps, and the rest of every batch"
+    " is padding.",
+)
+BUFFER_BELOW_BATCH = Rule(
+    "buffer-below-batch",
+    Severity.ERROR,
+    "`buffer_size` is smaller than `batch_size`.",
+    "PPO and POCA throw away a buffer that holds no whole batch, so they learn little or nothing."
+    " SAC updates only in bursts, on a handful of steps. Often the two values are swapped.",
+)
+NEVER_UPDATES = Rule(
+    "never-updates",
+    Severity.WARNING,
+    "The run ends before its first update.",
+    "SAC waits for `buffer_init_steps` and for one batch; PPO and POCA wait for `buffer_size`"
+    " steps. If `max_steps` comes first, the saved model is untrained.",
+)
+UNEVEN_CHECKPOINTS = Rule(
+    "uneven-checkpoints",
+    Severity.ERROR,
+    "`even_checkpoints` cannot be worked out.",
+    "It sets the checkpoint interval to `max_steps` divided by `keep_checkpoints`, which crashes"
+    " unless `keep_checkpoints` is from 1 to `max_steps`.",
+)
+SAC_SEQUENCES_MISALIGN = Rule(
+    "sac-sequences-misalign",
+    Severity.WARNING,
+    "Stock SAC will cut its replay buffer in the middle of a sequence.",
+    "When the buffer is full, stock SAC keeps the newest 80% of `buffer_size`. Unless that is a"
+    " multiple of `sequence_length`, every sequence it samples afterwards starts in the wrong place"
+    " and runs across episodes. `hardened_sac` drops whole sequences.",
+)
+DETERMINISTIC_TRAINING = Rule(
+    "deterministic-training",
+    Severity.WARNING,
+    "Actions are deterministic while training.",
+    "An agent that always takes its likeliest action does not explore. For SAC this is an error:"
+    " stock SAC sends unbounded actions and can crash with `Inf found`, and `hardened_sac` refuses"
+    " to train. Use it with `--inference` only.",
+)
+
+_KEPT_OF_BUFFER = 0.8
+_POCA_ATTENTION_HEADS = 4
+_BATCH, _BUFFER = "hyperparameters.batch_size", "hyperparameters.buffer_size"
+_SEQUENCE = "network_settings.memory.sequence_length"
+
+
+def check_refused_conflicts(trainer: Setting) -> Iterator[Finding]:
+    """Those that mlagents meets on loading, even in default_settings that no behavior uses."""
+    batch, sequence = trainer[_BATCH], trainer[_SEQUENCE]
+    if batch and sequence and sequence > batch:
+        yield SEQUENCE_EXCEEDS_BATCH.finding(
+            f"sequence_length ({sequence:,}) is larger than batch_size ({batch:,}), so mlagents"
+            " refuses the config.",
+            f"Raise batch_size to at least {sequence:,}, or lower sequence_length.",
+            trainer.at(_SEQUENCE, _BATCH),
+            behavior=trainer.behavior,
+        )
+    for setting in trainer.walk():
+        if setting.key == "memory_size" and setting.value and setting.value % 2:
+            yield OUT_OF_RANGE.finding(
+                f"memory_size is {setting.value}. It must be even, so mlagents refuses the config.",
+                f"Use {setting.value + 1}, for example.",
+                setting.place,
+                behavior=trainer.behavior,
+            )
+    keep, steps = trainer["keep_checkpoints"], trainer["max_steps"]
+    if trainer["even_checkpoints"] and keep is not None and steps and not 1 <= keep <= steps:
+        yield UNEVEN_CHECKPOINTS.finding(
+            f"even_checkpoints cannot spread keep_checkpoints ({keep:,}) over max_steps"
+            f" ({steps:,}): mlagents crashes, or saves at every step.",
+            "Set keep_checkpoints from 1 to max_steps, or remove even_checkpoints.",
+            trainer.at("keep_checkpoints", "even_checkpoints"),
+            behavior=trainer.behavior,
+        )
+
+
+def check_training_conflicts(config: Config, trainer: Setting) -> Iterator[Finding]:
+    if trainer["trainer_type"] == "poca":
+        yield from _poca_width(trainer)
+    if config.trains and trainer["trainer_type"] in (*SAC_TRAINERS, *ON_POLICY_TRAINERS):
+        yield from _buffer(trainer)
+        yield from _sequences(config, trainer)
+        yield from _deterministic(config, trainer)
+
+
+def first_update(trainer: Setting) -> tuple[int, str] | None:
+    """The step after which the first update comes, and the setting that decides it."""
+    if trainer["trainer_type"] in ON_POLICY_TRAINERS:
+        return (trainer[_BUFFER], "buffer_size") if trainer[_BUFFER] else None
+    batch, warm_up = trainer[_BATCH], trainer["hyperparameters.buffer_init_steps"]
+    ratio = trainer["hyperparameters.steps_per_update"]
+    if batch is None or warm_up is None or ratio is None:
+        return None
+    waited_for = "buffer_init_steps" if warm_up >= ratio else "steps_per_update"
+    return max((batch, "batch_size"), (int(warm_up + ratio), waited_for))
+
+
+def _poca_width(trainer: Setting) -> Iterator[Finding]:
+    units = trainer["network_settings.hidden_units"]
+    if units and units % _POCA_ATTENTION_HEADS:
+        yield OUT_OF_RANGE.finding(
+            f"hidden_units is {units}, but POCA's critic splits it in {_POCA_ATTENTION_HEADS}"
+            " equal parts, so the run crashes after its first episode.",
+            f"Use a multiple of {_POCA_ATTENTION_HEADS}.",
+            trainer.at("network_settings.hidden_units"),
+            behavior=trainer.behavior,
+        )
+
+
+def _buffer(trainer: Setting) -> Iterator[Finding]:
+    batch, buffer, steps = trainer[_BATCH], trainer[_BUFFER], trainer["max_steps"]
+    if batch and buffer and buffer < batch:
+        outcome = "SAC cannot keep enough experience to learn from"
+        if trainer["trainer_type"] in ON_POLICY_TRAINERS:
+            outcome = "a buffer that holds no whole batch is thrown away without learning from it"
+        yield BUFFER_BELOW_BATCH.finding(
+            f"buffer_size ({buffer:,}) is smaller than batch_size ({batch:,}): {outcome}.",
+            "Make buffer_size many times batch_size. Are the two swapped?",
+            trainer.at(_BUFFER, _BATCH),
+            behavior=trainer.behavior,
+        )
+    elif steps and (first := first_update(trainer)) and first[0] >= steps:
+        path = f"hyperparameters.{first[1]}"
+        yield NEVER_UPDATES.finding(
+            f"The first update waits for {first[1]} ({int(trainer[path]):,}), but the run ends at"
+            f" max_steps ({steps:,}). The model will be untrained.",
+            f"Raise max_steps to many times {first[1]}, or lower {first[1]}.",
+            trainer.at(path, "max_steps"),
+            behavior=trainer.behavior,
+        )
+
+
+def _sequences(config: Config, trainer: Setting) -> Iterator[Finding]:
+    sequence, horizon = trainer[_SEQUENCE], trainer["time_horizon"]
+    buffer, steps = trainer[_BUFFER], trainer["max_steps"]
+    if not sequence or sequence > (trainer[_BATCH] or 0):
+        return
+    if horizon and sequence > horizon:
+        yield SEQUENCE_EXCEEDS_HORIZON.finding(
+            f"sequence_length is {sequence:,}, but experience is cut every time_horizon"
+            f" ({horizon:,}) steps, so {1 - horizon / sequence:.0%} or more of a batch is padding.",
+            f"Raise time_horizon to {sequence:,}, or lower sequence_length to {horizon:,}.",
+            trainer.at(_SEQUENCE, "time_horizon"),
+            behavior=trainer.behavior,
+        )
+    if not (config.runs_stock_sac(trainer) and buffer and steps and steps > buffer):
+        return
+    if (kept := int(buffer * _KEPT_OF_BUFFER)) % sequence:
+        aligned = -(-buffer // (5 * sequence)) * 5 * sequence
+        yield SAC_SEQUENCES_MISALIGN.finding(
+            f"When the buffer fills, SAC cuts it to {kept:,} steps, which is no multiple of"
+            f" sequence_length ({sequence:,}). From then on it trains the memory on sequences that"
+            " start in the wrong place.",
+            f"Set buffer_size to {aligned}. Or {USE_HARDENED_SAC}.",
+            trainer.at(_BUFFER, _SEQUENCE),
+            behavior=trainer.behavior,
+        )
+
+
+def _deterministic(config: Config, trainer: Setting) -> Iterator[Finding]:
+    written = trainer["network_settings.deterministic"]
+    flagged = config.launch.flags.get("deterministic") and (
+        trainer.behavior or config.launch.mended
+    )
+    if not (written or flagged):
+        return
+    outcome, severity = "it cannot explore, and will learn little", Severity.WARNING
+    if trainer["trainer_type"] in SAC_TRAINERS:
+        outcome, severity = "hardened_sac refuses to train that way", Severity.ERROR
+    if config.runs_stock_sac(trainer):
+        outcome = "it cannot explore, and SAC's continuous actions leave [-1, 1] and can crash it"
+    cause = "deterministic: true" if written else "--deterministic"
+    yield DETERMINISTIC_TRAINING.finding(
+        f"With {cause}, {trainer.key} always takes its likeliest action: {outcome}.",
+        f"Remove {cause} while training, or add --inference.",
+        trainer.at("network_settings.deterministic") if written else None,
+        behavior=trainer.behavior,
+        severity=severity,
+    )
