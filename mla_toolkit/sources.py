@@ -18,7 +18,6 @@ from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
     import numpy as np
-    from mlagents_envs.side_channel import SideChannel
 
     from mla_toolkit.unity.connection import Connection
     from mla_toolkit.unity.link import Link
@@ -120,8 +119,8 @@ def open_environment(
     with _live_link(request) as link:
         from mla_toolkit.unity.connection import Connection
 
-        channels = _side_channels(time_scale)
-        with Connection(link, request.seed, channels, upright_images=upright_images) as connection:
+        with Connection(link, request.seed, upright_images=upright_images) as connection:
+            connection.set_time_scale(time_scale)
             yield connection
 
 
@@ -159,7 +158,7 @@ def _probe(request: SourceRequest) -> Source:
     with _live_link(request) as link:
         from mla_toolkit.unity.probe import run_probe
 
-        probe = run_probe(link, request.probe_steps, request.seed, _side_channels(20.0))
+        probe = run_probe(link, request.probe_steps, request.seed)
     return Source(
         request.label, probe.behaviors, probe.package_version, probe, observations=probe.samples
     )
@@ -210,22 +209,6 @@ def _terminating_cleanly() -> Iterator[None]:
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
-
-
-def _side_channels(time_scale: float) -> list[SideChannel]:
-    """The engine set up as mlagents-learn sets it up, so that the game runs as in training."""
-    from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
-
-    engine = EngineConfigurationChannel()
-    engine.set_configuration_parameters(
-        width=84,
-        height=84,
-        quality_level=5,
-        time_scale=time_scale,
-        target_frame_rate=-1,
-        capture_frame_rate=60,
-    )
-    return [engine]
 
 
 def _refuse_to_overwrite(target: Path, request: SourceRequest) -> None:

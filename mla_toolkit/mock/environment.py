@@ -10,10 +10,10 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.faults import Breakdown
 from mla_toolkit.mock.player import Player, write_hello
 from mla_toolkit.mock.scene import SceneSource, load_scene
+from mla_toolkit.unity.advice import NO_DECISIONS_HELP
 from mla_toolkit.unity.connection import Connection
 from mla_toolkit.unity.link import Link
 from mla_toolkit.unity.player_errors import (
-    NO_DECISIONS_HELP,
     PlayerDied,
     PlayerQuit,
     PlayerSilent,
@@ -39,6 +39,7 @@ class MockLink(Link):
             self._player.answer(inputs, output)
         except Breakdown as breakdown:
             raise _as_error(breakdown) from None
+        self.largest_message = self.largest_message or output.ByteSize()  # they hardly vary
         return output
 
 

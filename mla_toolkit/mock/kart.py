@@ -1,8 +1,8 @@
 """A kart on a closed track with checkpoints.
 
 It observes the bearing of the next checkpoint and its own speed, and it steers and accelerates.
-It earns for each metre towards the checkpoint and for reaching it; leaving the road ends the
-episode. Places are complex numbers, in metres.
+It earns for turning and moving towards the checkpoint, and for reaching it; leaving the road ends
+the episode. Places are complex numbers, in metres.
 """
 
 import cmath
@@ -20,7 +20,7 @@ _CHECKPOINT_RADIUS = 2.0
 _SHARPEST_TURN = 0.6  # radians in a step
 _UNDERSTEER = 0.3  # the share of that turn that is lost at top speed
 _PICKUP = 0.5  # the share of the way to the throttle's speed that a step covers
-_METRE_REWARD, _CHECKPOINT_REWARD, _OFF_ROAD_REWARD = 0.1, 0.1, -1.0
+_METRE_REWARD, _RADIAN_REWARD, _CHECKPOINT_REWARD, _OFF_ROAD_REWARD = 0.25, 0.4, 0.1, -1.0
 
 # A three-leaf loop, so that it bends both ways.
 TRACK = tuple(
@@ -53,13 +53,14 @@ class Kart(Task):
     def step(self, continuous: Sequence[float], discrete: Sequence[int]) -> Outcome:
         steering, throttle = (max(-1.0, min(1.0, action)) for action in continuous)
         target = self._checkpoint(1)
-        before = abs(target - self.position)
+        distance, bearing = abs(target - self.position), self._bearing()
         self.speed += _PICKUP * (throttle - self.speed)
         self.heading += steering * _SHARPEST_TURN * (1 - _UNDERSTEER * abs(self.speed))
         self.position += cmath.rect(self.speed, self.heading)
-        after = abs(target - self.position)
-        reward = _METRE_REWARD * (before - after)
-        if after < _CHECKPOINT_RADIUS:
+        remaining = abs(target - self.position)
+        reward = _METRE_REWARD * (distance - remaining)
+        reward += _RADIAN_REWARD * (abs(bearing) - abs(self._bearing()))
+        if remaining < _CHECKPOINT_RADIUS:
             self._passed += 1
             reward += _CHECKPOINT_REWARD
         if self._distance_from_middle() > self._width / 2:
@@ -73,9 +74,11 @@ class Kart(Task):
         behind, last, target = (self._checkpoint(ahead) for ahead in (-1, 0, 1))
         return min(_distance(self.position, behind, last), _distance(self.position, last, target))
 
+    def _bearing(self) -> float:
+        return cmath.phase((self._checkpoint(1) - self.position) / cmath.rect(1, self.heading))
+
     def _percept(self) -> Percept:
-        bearing = cmath.phase((self._checkpoint(1) - self.position) / cmath.rect(1, self.heading))
-        return Percept([np.array([math.tanh(bearing), self.speed])])
+        return Percept([np.array([math.tanh(self._bearing()), self.speed])])
 
 
 def _distance(point: complex, start: complex, end: complex) -> float:

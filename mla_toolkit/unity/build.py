@@ -17,6 +17,7 @@ from mla_toolkit.errors import ToolkitError
 
 _TAIL_LINES = 15
 _TAIL_BYTES = 4000
+_SEARCHED_BYTES = 4 * 2**20
 
 
 def find_executable(build: str) -> str:
@@ -89,6 +90,9 @@ class Build:
         tails = {"the player log": _tail(self._log), "its output": _tail(self._console)}
         return "".join(f"\nThe end of {title}:\n{tail}" for title, tail in tails.items() if tail)
 
+    def log_text(self) -> str:
+        return "\n".join(_read_end(path, _SEARCHED_BYTES) for path in (self._log, self._console))
+
     def stop(self, patience: float) -> None:
         """Give it `patience` seconds to quit, then kill it and whatever it started."""
         children: list[psutil.Process] = []
@@ -113,14 +117,18 @@ class Build:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-def _tail(path: Path) -> str:
+def _read_end(path: Path, size: int) -> str:
     if not path.is_file():
         return ""
     try:
         with path.open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            text = log.read(_TAIL_BYTES).decode("utf-8", "replace")
+            log.seek(max(0, log.seek(0, os.SEEK_END) - size))
+            return log.read(size).decode("utf-8", "replace")
     except OSError:
         return ""
+
+
+def _tail(path: Path) -> str:
+    text = _read_end(path, _TAIL_BYTES)
     lines = [line.expandtabs(4).rstrip() for line in text.splitlines() if line.strip()]
     return "\n".join(f"    {line}" for line in lines[-_TAIL_LINES:])

@@ -9,6 +9,7 @@ from mlagents_envs import base_env
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
 from mlagents_envs.exception import UnityEnvironmentException
 from mlagents_envs.side_channel import IncomingMessage, SideChannel
+from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
 from mla_toolkit.config.package_versions import CHANNELS_LAST, declares_channels_last
@@ -20,6 +21,8 @@ from mla_toolkit.unity.listener import BUILD_PORT, EDITOR_PORT
 from mla_toolkit.unity.steps import StepReader
 from mla_toolkit.upstream.environment import OpenEnvironment, Steps
 from mla_toolkit.upstream.specs import from_mlagents
+
+TRAINING_TIME_SCALE = 20.0  # the default of mlagents-learn
 
 
 class Connection(OpenEnvironment):
@@ -41,8 +44,11 @@ class Connection(OpenEnvironment):
         self._upright_images = upright_images
         self._readers: dict[str, StepReader] = {}
         self._grouped: set[str] = set()
+        offered = [EngineConfigurationChannel(), _UnwantedStats(), *(side_channels or ())]
+        channels = {channel.channel_id: channel for channel in offered}  # the caller's win
+        self._engine = channels[offered[0].channel_id]
         try:
-            super().__init__(link, seed, _with_stats(side_channels or ()), num_areas)
+            super().__init__(link, seed, list(channels.values()), num_areas)
         except ToolkitError:
             raise
         except (UnityEnvironmentException, ValueError) as error:
@@ -62,6 +68,12 @@ class Connection(OpenEnvironment):
     def package_version(self) -> str:
         """The version of com.unity.ml-agents, from the handshake."""
         return self.link.package_version
+
+    def set_time_scale(self, time_scale: float) -> None:
+        """From the next step on. Frame rates are set as in training, so that the scale holds."""
+        self._engine.set_configuration_parameters(
+            time_scale=time_scale, target_frame_rate=-1, capture_frame_rate=60
+        )
 
     def behaviors(self) -> dict[str, Behavior]:
         """The behaviors, teams and groups seen so far. More may appear at any step."""
@@ -104,15 +116,10 @@ class Connection(OpenEnvironment):
 
 
 class _UnwantedStats(StatsSideChannel):
+    """Any game may send stats, and stock logs a warning for each that nobody listens to."""
+
     def on_message_received(self, msg: IncomingMessage) -> None:
         pass
-
-
-def _with_stats(channels: Sequence[SideChannel]) -> Sequence[SideChannel]:
-    """Any game may send stats, and stock logs a warning for each one that nobody listens to."""
-    stats = _UnwantedStats()
-    heard = any(channel.channel_id == stats.channel_id for channel in channels)
-    return channels if heard else [*channels, stats]
 
 
 def open_link(

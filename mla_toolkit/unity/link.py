@@ -9,10 +9,10 @@ from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 from mlagents_envs.communicator_objects.unity_output_pb2 import UnityOutputProto
 
+from mla_toolkit.unity.advice import NO_DECISIONS_HELP
 from mla_toolkit.unity.build import Build
 from mla_toolkit.unity.listener import GOODBYE, OK, Listener
 from mla_toolkit.unity.player_errors import (
-    NO_DECISIONS_HELP,
     MalformedStep,
     PlayerDied,
     PlayerQuit,
@@ -34,6 +34,9 @@ class Link(Communicator):
     def log_tail(self) -> str:
         return ""
 
+    def log_text(self) -> str:
+        return ""
+
 
 class GrpcLink(Link):
     """A link to the build that `launch` starts or, without one, to the Editor."""
@@ -47,6 +50,7 @@ class GrpcLink(Link):
         self._responsive = False
         self._closed = False
         self._steps = 0
+        self._decided = False
         self._listener = Listener(port)
         self.player = "The Editor"
 
@@ -70,6 +74,9 @@ class GrpcLink(Link):
         self._send(inputs)
         output = self._receive()
         self._steps += 1
+        self._decided = self._decided or any(
+            not info.done for infos in output.rl_output.agentInfos.values() for info in infos.value
+        )
         return output
 
     def close(self) -> None:
@@ -84,6 +91,9 @@ class GrpcLink(Link):
 
     def log_tail(self) -> str:
         return self._build.log_tail() if self._build else ""
+
+    def log_text(self) -> str:
+        return self._build.log_text() if self._build else ""
 
     def _send(self, inputs: UnityInputProto) -> None:
         message = UnityMessageProto(unity_input=inputs)
@@ -140,7 +150,7 @@ class GrpcLink(Link):
                 f"did not connect to port {self.port} within {waited}.",
                 f"{advice} If it only starts slowly, raise --timeout-wait.",
             )
-        if self._steps == 0:
+        if not self._decided:
             return f"connected, but no agent asked for a decision in {waited}.", NO_DECISIONS_HELP
         return (
             f"stopped responding at step {self._steps}: nothing came for {waited}. It hangs, is"

@@ -19,9 +19,3 @@ class PlayerSilent(ToolkitError, exception.UnityTimeOutException):
 
 class MalformedStep(ToolkitError, exception.UnityObservationException):
     """The player sent something that does not fit its own spec."""
-
-
-NO_DECISIONS_HELP = (
-    "Give the agent a Decision Requester component (or call RequestDecision), set Behavior"
-    " Parameters > Behavior Type to Default, and check that the agent is active in the first scene."
-)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
@@ -12,13 +13,9 @@ from mlagents_envs.exception import UnityObservationException
 
 from mla_toolkit.config.package_versions import declares_channels_last, scrambles_raw_images
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
+from mla_toolkit.unity.advice import SAME_SENSORS_HELP
 from mla_toolkit.unity.player_errors import MalformedStep
 from mla_toolkit.upstream.environment import Steps, decode_png
-
-SAME_SENSORS_HELP = (
-    "Give every agent with this Behavior Name the same sensors, with the same sizes for the whole"
-    " run, or give the odd ones a Behavior Name of their own."
-)
 
 
 class Misfit(Exception):
@@ -83,16 +80,19 @@ class StepReader:
         self._mask_length = sum(spec.branches)
         edges = [0, *itertools.accumulate(spec.branches)]
         self._branches = [slice(*pair) for pair in itertools.pairwise(edges)]
-        self._no_terminals = self._terminals([])
+        self._no_terminals = self._terminals([], observations=True)
 
-    def read(self, infos: Sequence[AgentInfoProto]) -> Steps:
+    def read(self, infos: Sequence[AgentInfoProto], observations: bool = True) -> Steps:
+        """Raises MalformedStep if an observation does not fit, unless they are left out."""
         deciding: list[AgentInfoProto] = []
         ending: list[AgentInfoProto] = []
         for info in infos:
             (ending if info.done else deciding).append(info)
-        return self._decisions(deciding), self._terminals(ending) if ending else self._no_terminals
+        masks = self._masks(deciding)
+        decisions = DecisionSteps(action_mask=masks, **self._shared_fields(deciding, observations))
+        return decisions, self._terminals(ending, observations) if ending else self._no_terminals
 
-    def read_agent(self, info: AgentInfoProto) -> list[np.ndarray | list[float]]:
+    def _read_agent(self, info: AgentInfoProto) -> list[np.ndarray | list[float]]:
         observations = info.observations
         if len(observations) != len(self.sensors):
             raise self._malformed(info, f"{len(observations)} sensors, not {len(self.sensors)}")
@@ -105,7 +105,7 @@ class StepReader:
                 raise self._malformed(info, what) from misfit
         return rows
 
-    def read_masks(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray] | None:
+    def _masks(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray] | None:
         """True where blocked. As in stock, a mask of the wrong length blocks nothing."""
         if not self._branches:
             return None
@@ -115,20 +115,20 @@ class StepReader:
                 blocked[row] = info.action_mask[:]
         return [blocked[:, branch] for branch in self._branches]
 
-    def _decisions(self, infos: Sequence[AgentInfoProto]) -> DecisionSteps:
-        return DecisionSteps(action_mask=self.read_masks(infos), **self._shared_fields(infos))
-
-    def _terminals(self, infos: Sequence[AgentInfoProto]) -> TerminalSteps:
+    def _terminals(self, infos: Sequence[AgentInfoProto], observations: bool) -> TerminalSteps:
         interrupted = np.array([info.max_step_reached for info in infos], dtype=bool)
-        return TerminalSteps(interrupted=interrupted, **self._shared_fields(infos))
+        return TerminalSteps(interrupted=interrupted, **self._shared_fields(infos, observations))
 
-    def _shared_fields(self, infos: Sequence[AgentInfoProto]) -> dict[str, object]:
-        agents = [self.read_agent(info) for info in infos]
+    def _observations(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray]:
+        agents = [self._read_agent(info) for info in infos]
+        return [
+            reader.stack([rows[index] for rows in agents])
+            for index, reader in enumerate(self.sensors)
+        ]
+
+    def _shared_fields(self, infos: Sequence[AgentInfoProto], observations: bool) -> dict[str, Any]:
         return {
-            "obs": [
-                reader.stack([rows[index] for rows in agents])
-                for index, reader in enumerate(self.sensors)
-            ],
+            "obs": self._observations(infos) if observations else [],
             "reward": np.array([info.reward for info in infos], dtype=np.float32),
             "agent_id": np.array([info.id for info in infos], dtype=np.int32),
             "group_id": [info.group_id for info in infos],
