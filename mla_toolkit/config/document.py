@@ -178,7 +178,7 @@ class _Loader(yaml.SafeLoader):
             )
         if self._converted - self._composed > MOST_REPEATED:
             raise LimitError(
-                f"{self._lines.file}: its aliases expand past the limit of {MOST_REPEATED:,} values.",
+                f"{self._lines.file}: aliases expand past the limit of {MOST_REPEATED:,} values.",
                 "Remove aliases that repeat other aliases.",
             )
 

@@ -9,7 +9,7 @@ from typing import Any
 _INT32 = 2**31 - 1
 _FLOAT32 = 3.4e38
 _DIVIDES = "mlagents divides by it, so 0 crashes the run, and a negative value has no meaning"
-_NO_NETWORK = "mlagents cannot build a network of that size"
+_NO_NETWORK = "no working network has that size"
 _NO_MEANING = "mlagents accepts it, but it has no meaning"
 _ENDLESS = "at 0 mlagents crashes, and below 0 it loops forever in its first update"
 _BACKWARDS = "a negative value trains the agent to do the opposite"

@@ -109,7 +109,7 @@ class _Generator:
         if isinstance(default, typing.cast(type, attr.Factory)):
             if not field.default.takes_self and attr.has(field.type):
                 schema["default"] = {}
-        elif isinstance(default, Enum):
+        elif isinstance(default, Enum) and default is not attr.NOTHING:
             schema["default"] = default.value
         elif default is None or isinstance(default, bool | int | float | str):
             schema["default"] = default

@@ -102,7 +102,7 @@ def _contents(setting: Setting, path: str) -> Iterator[Finding]:
             message = f"{demo.path} does not match {first.path}, read with it: {differences}."
             yield report(DEMO_MISMATCH, message, "Keep demos of one agent version in a folder.")
         elif not demo.finished:
-            message = f"{demo.path} was never finished, so mlagents may misread its folder or end."
+            message = f"{demo.path} was not finished: steps may be missing or misread."
             yield report(DEMO_UNUSABLE, message, _RECORD_AGAIN, Severity.WARNING)
         elif message := _out_of_range(demo):
             fix = "Have Heuristic write -1 to 1, scale in OnActionReceived, and record again."

@@ -50,7 +50,7 @@ class Demo:
     behavior: Behavior
     continuous_actions: tuple[tuple[float, ...], ...]  # a row for each step
     discrete_actions: tuple[tuple[int, ...], ...]
-    finished: bool  # False where the recording was interrupted, so that its header counts no steps
+    finished: bool  # False where the recording was interrupted, or the file cut short
     _records: tuple[memoryview, ...] = field(repr=False, compare=False)
 
     @property
@@ -96,7 +96,7 @@ def read_demo(path: str | os.PathLike[str]) -> Demo:
                 behavior = _behavior(Message(brain), _sensors(records[0]), file)
                 rows = [_actions(record, behavior.spec) for record in records]
                 continuous, discrete = zip(*rows, strict=True)
-                return Demo(file, behavior, continuous, discrete, expected > 0, records)
+                return Demo(file, behavior, continuous, discrete, expected == len(records), records)
         raise DemoError(f"{file} has no recorded steps.", _RECORD_AGAIN)
 
 

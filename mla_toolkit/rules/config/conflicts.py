@@ -122,7 +122,7 @@ def _poca_width(trainer: Setting) -> Iterator[Finding]:
     if units and units % _POCA_ATTENTION_HEADS:
         yield OUT_OF_RANGE.finding(
             f"hidden_units is {units}, but POCA's critic splits it in {_POCA_ATTENTION_HEADS}"
-            " equal parts, so the run crashes after its first episode.",
+            " equal parts, so the run crashes as training starts.",
             f"Use a multiple of {_POCA_ATTENTION_HEADS}.",
             trainer.at("network_settings.hidden_units"),
             behavior=trainer.behavior,

@@ -134,7 +134,10 @@ def _where_it_belongs(config: Config, section: Setting, key: str) -> str:
         kind = "trainer_type" if section.key == "hyperparameters" else "sampler_type"
         owners = listed(dict.fromkeys(types), "or")
         return f"It belongs to {kind} {owners}. Remove it, or change {kind}."
-    path = min((path for path, _ in found), key=lambda path: _distance(here, path))
+    path = min(
+        (path for path, _ in found),
+        key=lambda path: (_distance(here, path), "hyperparameters" not in path),
+    )
     if not path:
         return "Move it to the top level, with no indentation."
     if path == ("behaviors", "<name>"):

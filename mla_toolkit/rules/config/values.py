@@ -103,6 +103,9 @@ def _describe(setting: Setting, fault: Fault) -> tuple[Rule, str, str]:
     wanted = _wanted(schema)
     if fault is Fault.EMPTY:
         return WRONG_TYPE, f"{label(setting)} is empty, where {wanted} is needed.", _fill(setting)
+    if fault is Fault.REJECTED and setting.value is not None:
+        message = f"{stated}, which YAML reads as text. mlagents refuses that here."
+        return WRONG_TYPE, message, _retype(setting)
     if fault is Fault.REJECTED:
         outcome = "refuses the config"
         if kind_of(schema) == "string" or setting.key == "env_args":

@@ -1,0 +1,156 @@
+"""A config against behavior specs."""
+
+from pathlib import Path
+
+import pytest
+
+from mla_toolkit.config.trainer_config import load_config
+from mla_toolkit.places import Place
+from mla_toolkit.rules.behavior import memory
+from mla_toolkit.rules.checks import check_behavior
+from mla_toolkit.specs import ObservationSpec
+from tests.validate.support import behavior, findings, kart, verdict, write
+
+SAC, HARDENED, PPO, POCA = (kart(trainer=t) for t in ("sac", "hardened_sac", "ppo", "poca"))
+SELF_PLAY = kart("self_play: {}")
+DEFAULTS = "default_settings: {trainer_type: ppo}\n"
+CAMERA = ObservationSpec("Camera", (3, 84, 84), compressed=True)
+UNKNOWN = ("a custom component",)
+
+
+@pytest.mark.parametrize(
+    ("config", "facts", "expected"),
+    [
+        (SAC, {}, []),
+        (SAC, {"branches": [1]}, ["error single-choice-branch"]),
+        (PPO, {"branches": [1]}, ["warning single-choice-branch"]),
+        (HARDENED, {"branches": [1]}, ["warning single-choice-branch"]),
+        (SAC, {"branches": [1, 1]}, ["warning single-choice-branch"]),
+        (SAC, {"branches": [1, 3]}, ["warning sac-hybrid-entropy", "warning single-choice-branch"]),
+        (SAC, {"branches": [3]}, ["warning sac-hybrid-entropy"]),
+        (HARDENED, {"branches": [3]}, []),
+        (
+            SAC,
+            {"branches": [3], "continuous": 0, "forced_share": 0.9},
+            ["warning sac-forced-actions"],
+        ),
+        (SAC, {"branches": [3], "continuous": 0, "forced_share": 0.2}, []),
+        (PPO, {"branches": [3], "continuous": 0, "forced_share": 0.9}, []),
+        (PPO, {"teams": (0, 1)}, ["warning teams-without-self-play"]),
+        (SELF_PLAY, {"teams": (0, 1)}, []),
+        (SELF_PLAY, {"teams": (0,)}, ["warning self-play-one-team"]),
+        (SELF_PLAY, {"teams": None}, []),
+        (PPO, {"grouped": True}, ["warning groups-without-poca"]),
+        (POCA, {"grouped": True}, []),
+        (POCA, {"grouped": False}, ["info poca-without-groups"]),
+        (POCA, {"grouped": None}, []),
+        (PPO, {"name": "kart"}, ["error behavior-not-configured"]),
+        (PPO, {"name": "My Behavior"}, ["error behavior-not-configured"]),
+        (
+            SAC,
+            {"name": "Kartt", "branches": [1]},
+            ["error behavior-not-configured", "error single-choice-branch"],
+        ),
+        (PPO.replace("Kart", "Kart?team=0"), {}, ["error behavior-not-configured"]),
+        (DEFAULTS + PPO, {"name": "Karts"}, ["error behavior-name-typo"]),
+        (DEFAULTS + PPO, {"name": "Kart2"}, ["warning behavior-name-typo"]),
+        (DEFAULTS + PPO, {"name": "Ball"}, ["warning behavior-not-found"]),
+        (DEFAULTS, {"name": "Ball"}, []),
+        (SAC, {"branches": [1], "trainable": False}, []),
+        (SAC, {"branches": [1], "unknown_observations": UNKNOWN}, ["error single-choice-branch"]),
+        (SAC, {"branches": [1], "unknown_actions": UNKNOWN}, ["warning single-choice-branch"]),
+        (PPO, {"continuous": 0, "unknown_actions": UNKNOWN}, []),
+        (PPO, {"sensors": [], "unknown_observations": UNKNOWN}, []),
+        (PPO, {"sensors": [ObservationSpec("Old", (84, 84, 3), properties=(2, 2, 1))]}, []),
+    ],
+)
+def test_rule(config, facts, expected):
+    assert verdict(config, behavior(**facts)) == expected
+
+
+def test_the_crash_is_explained_at_the_trainer_type_with_both_fixes():
+    (finding,) = findings(SAC, behavior(branches=[1]))
+    assert (finding.place.line, finding.place.column, finding.behavior) == (3, 19, "Kart")
+    assert "crash at its first update, just after step 128" in finding.message
+    assert finding.help.index("Discrete Branches to 0") < finding.help.index("hardened_sac")
+
+
+def test_a_projects_findings_name_the_game_object_and_point_into_the_prefab():
+    where = {"place": Place("Kart.prefab", 10), "actions_place": Place("Kart.prefab", 14)}
+    found = findings(SAC, behavior(branches=[1], sensors=[], owner="Red Kart", **where))
+    assert {f.rule: f.place.line for f in found} == {
+        "single-choice-branch": 14,
+        "no-observations": 10,
+    }
+    assert all("GameObject 'Red Kart'" in finding.message for finding in found)
+
+
+def test_faults_that_mla_learn_mends_are_no_errors():
+    leftover = behavior(branches=[1])
+    assert verdict(SAC, leftover, mended=True) == ["warning single-choice-branch"]
+    assert verdict(SAC, leftover, mended=True, stock_sac=True) == ["error single-choice-branch"]
+    assert verdict(SAC, behavior(branches=[3]), mended=True) == []
+
+
+def test_inference_makes_no_update_to_crash_in():
+    found = verdict(SAC, behavior(branches=[1]), flags={"inference": True})
+    assert found == ["warning single-choice-branch"]
+
+
+def test_a_similar_name_is_no_error_while_more_behaviors_may_appear():
+    config = load_config(write(DEFAULTS + PPO))
+    (finding,) = check_behavior(config, behavior("Karts")).findings
+    assert finding.severity.value == "warning"
+
+
+def test_an_asymmetric_game_needs_self_play_on_both_sides():
+    players = behavior(teams=(0,)), behavior("Goalie", teams=(1,))
+    assert verdict(SELF_PLAY + "  Goalie: {trainer_type: ppo, self_play: {}}", *players) == []
+    found = verdict(SELF_PLAY + "  Goalie: {trainer_type: ppo}", *players)
+    assert found == ["warning self-play-one-team"]
+
+
+def test_the_source_settles_which_behavior_a_lesson_may_wait_for():
+    config = DEFAULTS + (
+        "environment_parameters: {a: {curriculum: [{name: a, value: 1, completion_criteria:"
+        " {behavior: Ball}}, {name: b, value: 2}]}}"
+    )
+    assert verdict(config, behavior("Ball")) == []
+    assert verdict(config, behavior("Kart")) == ["error curriculum-unknown-behavior"]
+
+
+def test_defaults_are_judged_once_a_behavior_falls_to_them():
+    config = """\
+        default_settings: {trainer_type: ppo, max_steps: 10}
+        behaviors: {Kart: {max_steps: 1e6}}
+        """
+    assert verdict(config, behavior()) == []
+    assert verdict(config, behavior(), behavior("Ball")) == ["warning never-updates"]
+
+
+@pytest.mark.parametrize(
+    ("trainer", "buffer", "steps", "expected"),
+    [
+        ("sac", 500_000, 1e7, ["error buffer-exceeds-memory"]),
+        ("sac", 200_000, 1e7, ["warning buffer-exceeds-memory"]),
+        ("sac", 100_000, 1e7, []),
+        ("sac", 500_000, 1e5, []),
+        ("hardened_sac", 500_000, 1e7, []),
+    ],
+)
+def test_replay_memory_on_a_machine_of_16_gb(monkeypatch, trainer, buffer, steps, expected):
+    monkeypatch.setattr(memory, "machine_memory", lambda: 16 * 1024**3)
+    config = kart(f"hyperparameters: {{buffer_size: {buffer}}}, max_steps: {steps}", trainer)
+    assert verdict(config, behavior(sensors=[CAMERA])) == expected
+
+
+def test_no_machine_holds_a_billion_images():
+    config = kart("hyperparameters: {buffer_size: 1000000000}, max_steps: 1e9", "sac")
+    assert verdict(config, behavior(sensors=[CAMERA])) == ["error buffer-exceeds-memory"]
+
+
+def test_a_build_that_the_config_names_must_exist():
+    config = kart(rest="env_settings: {env_path: Game}")
+    assert verdict(config) == ["error missing-file"]
+    Path("Game.x86_64").touch()
+    assert verdict(config) == []

@@ -1,0 +1,132 @@
+"""--fix, and files in other encodings."""
+
+import codecs
+from pathlib import Path
+
+import pytest
+
+from mla_toolkit.api.fix import fix_config
+from mla_toolkit.config.trainer_config import load_config
+from mla_toolkit.rules.checks import check_config
+from mla_toolkit.rules.config import text as text_rules
+from tests.validate.support import kart, stock_reads, write
+
+BROKEN = """\
+# The kart, für Anfänger
+behaviors:
+  Kart: &kart
+    trainer_type: SAC   # off-policy
+    hyperparamters: {buffer_size: &size 1e6, "learning_rat": 3e-4}
+
+    network_settings:
+      normalize: 'false'
+      num_layers: 3
+      num_layers: 3
+  Truck:
+    <<: *kart
+    max_steps: *size
+environment_parameters:
+  drag: 1e-5"""
+MENDED = (
+    BROKEN.replace("SAC", "sac")
+    .replace("paramters", "parameters")
+    .replace("1e6", "1000000")
+    .replace('"learning_rat"', "learning_rate")
+    .replace("'false'", "false")
+    .replace("      num_layers: 3\n", "", 1)
+    .replace("1e-5", "1.0e-05")
+)
+CONFIG = Path("config.yaml")
+
+
+@pytest.fixture(autouse=True)
+def machine(monkeypatch):
+    def use(codec):
+        monkeypatch.setattr(text_rules, "locale_codec", lambda: codec)
+
+    use("utf-8")
+    return use
+
+
+def fixed(raw, ignore=()):
+    CONFIG.write_bytes(raw)
+    fix_config(CONFIG, ignore).write()
+    return CONFIG.read_bytes()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("bom", [b"", codecs.BOM_UTF8])
+def test_only_the_faults_change(line_end, bom):
+    raw = fixed(bom + BROKEN.replace("\n", line_end).encode())
+    assert raw == bom + MENDED.replace("\n", line_end).encode()
+
+
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_a_file_that_mlagents_cannot_decode_becomes_utf_8(codec):
+    assert fixed(BROKEN.encode(codec)) == MENDED.encode()
+    assert stock_reads(CONFIG).behaviors["Truck"].max_steps == 1_000_000
+
+
+def test_an_ignored_rule_is_not_fixed():
+    assert fixed(BROKEN.encode("utf-16"), ["file-encoding"]) == MENDED.encode("utf-16")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        kart("hyperparameters: {batch_size: 64.9, buffer_size: 0100, lambd: 3}"),
+        kart("network_settings: {hidden_units: 8, hiden_units: 512}"),
+        kart("hyperparameters: {beta_schedule: linear}", "sac"),
+        kart("threaded: maybe"),
+        kart(rest="    trainer_type: sac"),
+        kart(rest="    threaded: 'false'  # mla: ignore[misread-value]"),
+        kart(
+            rest="environment_parameters: {a: {sampler_type: uniform, sampler_parameters: {mix_value: 1}}}"
+        ),
+        "behaviors: [",
+    ],
+)
+def test_choices_are_left_to_the_user(config):
+    assert fixed(config.encode()) == config.encode()
+
+
+def test_tabs_go_first_and_then_what_they_hid():
+    raw = fixed(b"behaviors:\n\tKart:\t# a\tnote\n\t\ttrainer_type:\tPPO\n")
+    assert raw == b"behaviors:\n  Kart: # a\tnote\n    trainer_type: ppo\n"
+
+
+def test_a_tab_among_spaces_gets_the_width_that_makes_sense():
+    assert fixed(kart(rest="\tmax_steps: 9e5").encode()) == kart(rest="    max_steps: 9e5").encode()
+
+
+def test_the_diff_shows_the_edits_and_writes_nothing():
+    diff = fix_config(write(kart(trainer="PPO"))).diff()
+    assert "-    trainer_type: PPO\n+    trainer_type: ppo\n" in diff
+    assert b"PPO" in CONFIG.read_bytes()
+
+
+NAMED = kart().replace("Kart", "Äuto")
+
+
+@pytest.mark.parametrize(
+    ("raw", "on_linux", "on_windows"),
+    [
+        (kart().encode("utf-16"), "error", "error"),
+        (kart().encode("utf-8-sig"), "warning", "error"),
+        (NAMED.encode(), "warning", "error"),
+        (NAMED.encode("cp1252"), "error", "warning"),
+        (kart(rest="# カートの設定。").encode(), "warning", "error"),
+        (kart(rest="# für Anfänger").encode(), None, None),
+        (kart().replace("\n", "\r\n").encode(), None, None),
+    ],
+)
+def test_an_encoding_is_an_error_only_where_mlagents_misreads_it(
+    machine, raw, on_linux, on_windows
+):
+    CONFIG.write_bytes(raw)
+    for codec, severity in (("utf-8", on_linux), ("cp1252", on_windows)):
+        machine(codec)
+        config = load_config(CONFIG)
+        found = [(f.rule, f.severity.value) for f in check_config(config).findings]
+        assert found == [("file-encoding", severity)] * bool(severity)
+        assert list(config.behaviors) in (["Kart"], ["Äuto"])
