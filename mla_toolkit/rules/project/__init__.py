@@ -1,0 +1,1 @@
+"""Rules about the scenes, prefabs and scripts of a Unity project."""

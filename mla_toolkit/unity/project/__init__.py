@@ -1,0 +1,1 @@
+"""Behaviors as the scenes and prefabs of a Unity project declare them."""

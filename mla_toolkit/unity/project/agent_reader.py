@@ -1,0 +1,247 @@
+"""Finding the agents of a resolved scene or prefab, and computing their specs as Unity would."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mla_toolkit.specs import ObservationSpec
+from mla_toolkit.unity.project import guids, sensors
+from mla_toolkit.unity.project.agent import Actions, Agent, BehaviorType, ModelSlot, brain_field
+from mla_toolkit.unity.project.code_effects import CodeEffects
+from mla_toolkit.unity.project.components import Components, Role
+from mla_toolkit.unity.project.hierarchy import GameObject
+from mla_toolkit.unity.project.layout import MODEL_SUFFIXES
+from mla_toolkit.unity.project.objects import BadField, Object
+from mla_toolkit.unity.project.ordering import invariant_key
+from mla_toolkit.unity.project.problems import Problem, Trouble
+from mla_toolkit.unity.project.sensors import Sensor, Surroundings
+from mla_toolkit.unity.project.serialized import BEHAVIOUR
+from mla_toolkit.unity.scripts.codebase import AGENT, Class
+
+_ACTION_SPEC = "m_BrainParameters.m_ActionSpec"
+_LEGACY_CONTINUOUS = 1
+_EXCLUDE_INHERITED = 1
+_OBSERVABLE = r"[\[,]\s*(?:[\w.]+\.)?Observable(?:Attribute)?\s*[\](,]"
+
+
+@dataclass
+class _Gathered:
+    """What Unity would collect from an agent and its children."""
+
+    sensors: list[Sensor] = field(default_factory=list)
+    unknown_observations: list[str] = field(default_factory=list)
+    unknown_actions: list[str] = field(default_factory=list)
+    unidentified: list[str] = field(default_factory=list)
+
+
+class AgentReader:
+    def __init__(
+        self,
+        path: Path,
+        around: Surroundings,
+        components: Components,
+        effects_of: Callable[[Class | None], CodeEffects],
+    ) -> None:
+        self._path, self._around, self._components = path, around, components
+        self._effects_of = effects_of
+        self.problems: list[Problem] = []
+
+    def agents(self) -> Iterator[Agent]:
+        for node in self._around.hierarchy.game_objects:
+            parameters = [c for c in _scripts(node) if c.script_guid == guids.BEHAVIOR_PARAMETERS]
+            if not parameters:
+                continue
+            try:
+                yield self._read(node, parameters[0])
+            except BadField as error:
+                message = f"The agent '{node.name}' cannot be read: {error}."
+                help = "Correct the value, or restore the file from version control."
+                self.problems.append(
+                    Problem(Trouble.DAMAGED, self._path, error.place, message, help)
+                )
+
+    def _read(self, node: GameObject, parameters: Object) -> Agent:
+        own: dict[Role, list[Object]] = defaultdict(list)
+        for each in _scripts(node):
+            own[self._components.role(each)].append(each)
+        # A script often sits beside a plain Agent that was added by mistake.
+        component = min(own[Role.AGENT], key=_plain_or_disabled, default=None)
+        script = self._components.script_class(component) if component else None
+        effects = self._effects(component, script)
+        gathered = self._gather(node, parameters)
+        vector_size = parameters.size(*brain_field("VectorObservationSize"), default=1)
+        if vector_size:
+            gathered.sensors.append(_vector_sensor(node, parameters, vector_size))
+        actions = _actions(parameters)
+        self._add_doubts(gathered, parameters, component, script, effects, actions)
+        is_plain = component is None or component.script_guid == guids.AGENT
+        model = parameters.asset("m_Model")
+        return Agent(
+            owner=node.name,
+            name=parameters.text("m_BehaviorName", default="My Behavior"),
+            team=parameters.integer("TeamId", "m_TeamID"),
+            behavior_type=BehaviorType(parameters.size("m_BehaviorType", most=max(BehaviorType))),
+            active=node.active and (component is None or _enabled(component)),
+            sensors=tuple(sorted(gathered.sensors, key=lambda s: invariant_key(s.spec.name))),
+            vector_size=vector_size,
+            actions=actions,
+            unknown_observations=tuple(dict.fromkeys(gathered.unknown_observations)),
+            unknown_actions=tuple(dict.fromkeys(gathered.unknown_actions)),
+            model=ModelSlot(model, self._around.assets.by_guid.get(model)) if model else None,
+            deterministic=parameters.flag("m_DeterministicInference"),
+            parameters=parameters,
+            component=component,
+            script_name=self._components.script_name(component)
+            if component and not is_plain
+            else None,
+            script=script if script and script.foundation == AGENT else None,
+            max_step=_max_step(component) if component else 0,
+            has_requester=bool(own[Role.REQUESTER]),
+            recorder=next((r for r in own[Role.RECORDER] if _enabled(r) and _records(r)), None),
+            effects=effects,
+            may_have_more_components=bool(own[Role.UNIDENTIFIED]) or _is_missing(node),
+        )
+
+    def _effects(self, component: Object | None, script: Class | None) -> CodeEffects:
+        effects = self._effects_of(script)
+        if component and script is None and self._holds_models(component):
+            name = self._components.script_name(component)  # such fields are there for SetModel
+            return replace(effects, name=name, model=name)
+        return effects
+
+    def _holds_models(self, component: Object) -> bool:
+        values = (value for fields in component.layers() for value in fields.values())
+        guids = (value.reference.guid or "" for value in values if value.reference)
+        paths = map(self._around.assets.by_guid.get, guids)
+        return any(path and path.suffix.lower() in MODEL_SUFFIXES for path in paths)
+
+    def _gather(self, node: GameObject, parameters: Object) -> _Gathered:
+        child_sensors = parameters.flag("m_UseChildSensors", "m_useChildSensors", default=True)
+        child_actuators = parameters.flag("m_UseChildActuators", default=True)
+        gathered = _Gathered()
+        for holder in node.with_active_descendants():
+            senses, acts = holder is node or child_sensors, holder is node or child_actuators
+            if doubt := _gap_doubt(holder, is_agent=holder is node):
+                gathered.unknown_observations += [doubt] * senses
+                # Actuators are so rare on children that lost scenery must not hide the actions.
+                gathered.unknown_actions += [doubt] * (holder is node and _is_missing(node))
+                gathered.unidentified += [holder.name] * _is_missing(holder)
+            for component in _scripts(holder):
+                role = self._components.role(component)
+                if senses and role in (Role.SENSOR, Role.CODED_SENSOR):
+                    self._add_sensor(gathered, component, holder, role)
+                elif acts and role is Role.CODED_ACTUATOR:
+                    gathered.unknown_actions.append(self._coded(component, holder, "actions"))
+                elif senses and role is Role.UNIDENTIFIED:
+                    gathered.unidentified.append(self._components.script_name(component))
+        return gathered
+
+    def _add_sensor(
+        self, into: _Gathered, component: Object, holder: GameObject, role: Role
+    ) -> None:
+        if role is Role.CODED_SENSOR:
+            into.unknown_observations.append(self._coded(component, holder, "observations"))
+            return
+        try:
+            into.sensors.append(sensors.read_sensor(component, holder, self._around))
+        except sensors.UnknownShape as reason:
+            into.unknown_observations.append(f"the sensor on '{holder.name}' {reason}")
+
+    def _coded(self, component: Object, holder: GameObject, what: str) -> str:
+        name = self._components.script_name(component)
+        return f"the code of {name}, on '{holder.name}', decides its {what}"
+
+    def _add_doubts(
+        self,
+        gathered: _Gathered,
+        parameters: Object,
+        component: Object | None,
+        script: Class | None,
+        effects: CodeEffects,
+        actions: Actions,
+    ) -> None:
+        observations = gathered.unknown_observations
+        handling = parameters.integer("m_ObservableAttributeHandling")
+        if handling and component and component.script_guid != guids.AGENT:
+            name = self._components.script_name(component)
+            if script is None or script.foundation != AGENT:
+                observations.append(f"{name} may have [Observable] members, and its C# is missing")
+            elif _has_observables(script, handling):
+                observations.append(f"the [Observable] members of {name} add sensors")
+        if effects.sensors:
+            observations.append(f"{effects.sensors} changes sensors at run time")
+        if effects.actions:
+            gathered.unknown_actions.append(f"{effects.actions} changes actions at run time")
+        # An agent with nothing to see or do is less likely than a script that provides for it.
+        for name in gathered.unidentified[:1]:
+            if not (gathered.sensors or observations):
+                observations.append(f"{name} could not be read, and may add a sensor")
+            if not (actions.continuous or actions.branches or gathered.unknown_actions):
+                gathered.unknown_actions.append(f"{name} could not be read, and may add actions")
+
+
+def _scripts(node: GameObject) -> list[Object]:
+    return [component for component in node.components if component.kind == BEHAVIOUR]
+
+
+def _enabled(component: Object) -> bool:
+    return component.flag("m_Enabled", default=True)
+
+
+def _max_step(component: Object) -> int:
+    steps = component.integer("MaxStep", "maxStep")
+    if steps or component.flag("hasUpgradedFromAgentParameters"):
+        return steps
+    return component.integer("agentParameters.maxStep")
+
+
+def _records(recorder: Object) -> bool:
+    return recorder.flag("Record", "record")
+
+
+def _plain_or_disabled(component: Object) -> tuple[bool, bool]:
+    return not _enabled(component), component.script_guid == guids.AGENT
+
+
+def _is_missing(node: GameObject) -> bool:
+    return bool(node.data.gap and node.data.gap.reason)
+
+
+def _gap_doubt(node: GameObject, is_agent: bool) -> str | None:
+    gap = node.data.gap
+    if gap and gap.reason and (gap.is_root or is_agent):
+        return f"'{gap.name}' may hold more components: {gap.reason}"
+    if gap and is_agent and not gap.is_root:
+        return f"the agent is a part of the mesh file '{gap.name}', whose hierarchy is not read"
+    return None
+
+
+def _has_observables(script: Class, handling: int) -> bool:
+    if handling == _EXCLUDE_INHERITED:
+        return any(part.source.has(_OBSERVABLE) for part in script.parts)
+    return script.has(_OBSERVABLE)
+
+
+def _vector_sensor(node: GameObject, parameters: Object, size: int) -> Sensor:
+    stacks = parameters.integer(*brain_field("NumStackedVectorObservations"), default=1)
+    spec = sensors.stacked(ObservationSpec(f"VectorSensor_size{size}", (size,)), stacks)
+    place = parameters.place(*brain_field("VectorObservationSize"))
+    return Sensor(spec, node.name, place, place)
+
+
+def _actions(parameters: Object) -> Actions:
+    continuous_field = f"{_ACTION_SPEC}.m_NumContinuousActions"
+    continuous = parameters.size(continuous_field)
+    branches, cause = parameters.integers(f"{_ACTION_SPEC}.BranchSizes")
+    upgraded = parameters.flag("m_BrainParameters.hasUpgradedBrainParametersWithActionSpec")
+    if upgraded or continuous or branches:
+        place = parameters.place(continuous_field)
+        return Actions(continuous, branches, cause.place if cause else place, place)
+    sizes, cause = parameters.integers(*brain_field("VectorActionSize"))
+    if cause is None:
+        sizes = (1,)
+    place = cause.place if cause else parameters.place()
+    if parameters.integer(*brain_field("VectorActionSpaceType")) == _LEGACY_CONTINUOUS:
+        return Actions(sizes[0] if sizes else 0, (), place, place)
+    return Actions(0, sizes, place, place)

@@ -1,0 +1,176 @@
+"""All the C# of a project, with partial classes joined and base classes followed."""
+
+import contextlib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from mla_toolkit.unity.scripts import syntax
+from mla_toolkit.unity.scripts.declarations import Field, Method, TypePart, declared_types
+from mla_toolkit.unity.scripts.source import MOST_CHARACTERS, Source
+from mla_toolkit.unity.text_file import TextFile, UnreadableFile, read_bytes
+
+AGENT = "Agent"
+
+_DECLARATION = re.compile(r"(?:class|struct|enum)\s+(\w+)")
+_PACKAGE_CODE = r"namespace\s+Unity\.MLAgents\b"  # some projects copy the package into Assets
+_ASSIGNMENT = r"(?:[-+*/%|&^?]|<<|>>|\?\?)?=(?![=>])"
+
+
+class Class:
+    """A class, struct or enum, with everything that it inherits from the project's own types."""
+
+    def __init__(self, parts: Sequence[TypePart], base: "Class | str") -> None:
+        self.name, self.parts = parts[0].name, parts
+        self.lineage: list[Class] = [self, *(base.lineage if isinstance(base, Class) else ())]
+        # The first ancestor that the project does not declare, such as Agent.
+        self.foundation: str = base.foundation if isinstance(base, Class) else base
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        parts = (part for ancestor in self.lineage for part in ancestor.parts)
+        return list(dict.fromkeys(part.source for part in parts))
+
+    @property
+    def parses(self) -> bool:
+        return not any(source.root.has_error for source in self.sources)
+
+    def has(self, pattern: str) -> bool:
+        return any(source.has(pattern) for source in self.sources)
+
+    def field(self, name: str) -> Field | None:
+        for ancestor in self.lineage:
+            if found := [f for part in ancestor.parts for f in part.fields if f.name == name]:
+                return found[0] if len(found) == 1 else None  # two: the branches of an #if
+        return None
+
+    def methods(self, name: str) -> list[Method]:
+        """Those of this name, the most derived first."""
+        parts = (part for ancestor in self.lineage for part in ancestor.parts)
+        return [method for part in parts for method in part.methods if method.name == name]
+
+    def override(self, name: str) -> Method | None:
+        """The method that runs when the base class calls its virtual `name`."""
+        return next((m for m in self.methods(name) if "override" in m.modifiers), None)
+
+    def declaring(self, part: TypePart) -> "Class":
+        return next((ancestor for ancestor in self.lineage if part in ancestor.parts), self)
+
+
+class Codebase:
+    def __init__(self, scripts: Sequence[Path], libraries: Sequence[Path], whole: bool) -> None:
+        """`whole` says that `scripts` are all the scripts that the project has."""
+        self._scripts, self._libraries, self._whole = scripts, libraries, whole
+        self._types: dict[Source, list[TypePart]] = {}
+        self._classes: dict[tuple[str, str], Class | None] = {}
+        self._matches: dict[str, list[Source]] = {}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the absence of something from these sources proves its absence from the game."""
+        return self._whole and len(self._read) == len(self._scripts) > 0
+
+    def containing(self, pattern: str) -> list[Source]:
+        """The project's own files whose code, comments and strings aside, matches."""
+        if pattern not in self._matches:
+            self._matches[pattern] = [s for s in self._own.values() if s.has(pattern)]
+        return self._matches[pattern]
+
+    def quoting(self, word: str) -> bool:
+        """Whether a script has this word as a whole string literal."""
+        return any(f'"{word}"' in source.file.text for source in self._own.values())
+
+    def library_mentions(self, *words: str) -> bool:
+        """Whether a compiled plugin that uses ML-Agents refers to one of these members."""
+        return any(word.encode() in data for data in self._ml_libraries for word in words)
+
+    def class_in(self, path: Path) -> Class | None:
+        """The component that a script file declares."""
+        source = self._own.get(path)
+        parts = self.types_in(source) if source else []
+        named = [part for part in parts if part.name == path.stem]
+        candidates = named or [p for p in parts if p.node.type == "class_declaration" and p.bases]
+        if len({(part.namespace, part.name) for part in candidates}) != 1:
+            return None
+        return self.class_of(candidates[0])
+
+    def find(self, name: str, near: TypePart) -> Class | None:
+        """The type that `name` means inside `near`, unless that is ambiguous."""
+        parts = self._parts_named(name)
+        inside = f"{near.namespace}.{near.name}."
+        enclosing = [part for part in parts if inside.startswith(f"{part.namespace}.")]
+        if enclosing:
+            return self.class_of(max(enclosing, key=lambda part: len(part.namespace)))
+        return self.class_of(parts[0]) if len({part.namespace for part in parts}) == 1 else None
+
+    def types_in(self, source: Source) -> list[TypePart]:
+        if source not in self._types:
+            self._types[source] = declared_types(source)
+        return self._types[source]
+
+    def class_of(self, part: TypePart) -> Class | None:
+        key = (part.namespace, part.name)
+        if key not in self._classes:
+            self._classes[key] = None  # what a class that inherits from itself will find
+            parts = [p for p in self._parts_named(part.name) if p.namespace == part.namespace]
+            if len(parts) == 1 or all("partial" in syntax.modifiers(p.node) for p in parts):
+                self._classes[key] = Class(parts or [part], self._base_of(parts))
+        return self._classes[key]
+
+    def is_never_assigned(self, field: Field, owner: Class) -> bool:
+        """Whether nothing but its initializer assigns to anything of this field's name."""
+        name = re.escape(field.name)
+        pattern = (
+            rf"\b{name}\s*(?:{_ASSIGNMENT}|\+\+|--|(?:,\s*[\w.]+\s*)*\)\s*=(?![=>]))"
+            rf"|(?:\+\+|--|\bref\s|\bout\s)\s*(?:\w+\.)*{name}\b"
+        )
+        shared = syntax.modifiers(field.declaration) & {"public", "internal", "protected"}
+        sources = self.containing(name) if shared else owner.sources
+        writes = sum(len(re.findall(pattern, source.code)) for source in sources)
+        return writes <= (field.initializer is not None)
+
+    def _base_of(self, parts: Sequence[TypePart]) -> Class | str:
+        firsts = [(part, part.bases[0]) for part in parts if part.bases]
+        for part, base in firsts:
+            name = syntax.simple_name(base)
+            if "MLAgents" in syntax.text(base):
+                return name
+            if not re.match(r"I[A-Z][a-z]", name):  # else an interface, by convention
+                return self.find(name, part) or ("" if self._parts_named(name) else name)
+        return ""
+
+    def _parts_named(self, name: str) -> list[TypePart]:
+        sources = self._declarers.get(name, ())
+        return [part for source in sources for part in self.types_in(source) if part.name == name]
+
+    @cached_property
+    def _declarers(self) -> dict[str, list[Source]]:
+        declarers = defaultdict(list)
+        for source in self._own.values():
+            if len(source.file.text) <= MOST_CHARACTERS:
+                for name in set(_DECLARATION.findall(source.file.text)):
+                    declarers[name].append(source)
+        return declarers
+
+    @cached_property
+    def _read(self) -> list[Source]:
+        sources = []
+        for path in self._scripts:
+            with contextlib.suppress(UnreadableFile):
+                sources.append(Source(TextFile.read(path)))
+        return sources
+
+    @cached_property
+    def _own(self) -> dict[Path, Source]:
+        return {s.file.path: s for s in self._read if not s.has(_PACKAGE_CODE)}
+
+    @cached_property
+    def _ml_libraries(self) -> list[bytes]:
+        libraries = []
+        for path in self._libraries:
+            with contextlib.suppress(UnreadableFile):
+                if b"Unity.MLAgents" in (data := read_bytes(path)):
+                    libraries.append(data)
+        return libraries
