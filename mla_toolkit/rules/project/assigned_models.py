@@ -92,11 +92,11 @@ def _no_model(agent: Agent, matters: bool) -> Iterator[Finding]:
         )
     elif missing:
         yield DANGLING_REFERENCE.finding(
-            f"The model of '{agent.owner}' is missing ({missing}). Training does not need it, but"
-            " without a trainer the agent falls back to its Heuristic.",
+            f"The model of '{agent.owner}' is missing ({missing}). Training does not need it.",
             "Restore the model and its .meta file, or set Behavior Parameters > Model again.",
             place,
             behavior=agent.name,
+            severity=Severity.INFO,
         )
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from mla_toolkit.findings import Finding, Report, Severity
 from mla_toolkit.places import Place
+from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.rules.project import script_flow, script_spec
-from mla_toolkit.rules.project.agents import check_agents
+from mla_toolkit.rules.project.agents import check_agents, check_match
 from mla_toolkit.rules.project.assigned_models import check_models
 from mla_toolkit.rules.project.files import check_files
 from mla_toolkit.rules.project.package import check_package
@@ -29,11 +30,16 @@ def check_project(
     models = check_models(selection)
     findings = [
         *check_files(project, selection),
+        *check_match(project, selection, has_defaults=all(map(trainer_of, project.behaviors))),
         *check_agents(project, selection),
         *models.findings,
         *check_package(project.package, mlagents_version),
     ]
     unchecked = [*_incomplete(selection), *models.unchecked]
+    if selection.renamer and (absent := [n for n in selection.asked if n not in project.behaviors]):
+        unchecked.append(
+            f"{listed(absent)}: in no scene, but {selection.renamer} may set the name."
+        )
     if project.package is None:
         unchecked.append("the Unity package's version: Packages/manifest.json does not tell it.")
     try:
@@ -109,8 +115,8 @@ def _incomplete(selection: Selection) -> Iterator[str]:
         reasons = list(dict.fromkeys(reason for each in alike for reason in each.incomplete))
         if reasons:
             more = len(reasons) - _MOST_REASONS
-            listed = "; ".join(reasons[:_MOST_REASONS]) + f"; and {more} more" * (more > 0)
-            yield f"part of {name}, whose spec is incomplete: {listed}. Try --editor."
+            told = "; ".join(reasons[:_MOST_REASONS]) + f"; and {more} more" * (more > 0)
+            yield f"part of {name}, whose spec is incomplete: {told}. Try --editor."
 
 
 def _once_for_each_cause(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -34,8 +34,8 @@ DANGLING_REFERENCE = Rule(
     Severity.WARNING,
     "A scene or prefab refers to a prefab, model or object that is missing.",
     "The asset was deleted, or copied without its .meta file, which holds the GUID that references"
-    " use. A missing prefab is an info, because prefabs of registry packages lie in Library, which"
-    " is not read. An agent that has one among its children is marked incomplete.",
+    " use. A missing prefab or model is an info, because those of registry packages lie in"
+    " Library, which is not read. An agent that has one among its children is marked incomplete.",
 )
 
 
@@ -64,8 +64,8 @@ def check_files(project: Project, selection: Selection) -> Iterator[Finding]:
 def _summary(problems: list[Problem]) -> Finding:
     first, more = problems[0], len(problems) - 1
     if first.trouble is Trouble.MISSING_PREFAB:
-        others = f" So are {more} more objects in {first.path.name}." if more else ""
-        message = f"{first.message}{others} Any agents in them are not checked."
+        others = f" {first.path.name} has {more + 1} such instances." if more else ""
+        message = f"{first.message}{others} Any agents in there are not checked."
         return DANGLING_REFERENCE.finding(message, first.help, first.place, severity=Severity.INFO)
     names = list(dict.fromkeys(problem.path.name for problem in problems[1:]))
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

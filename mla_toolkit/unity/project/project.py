@@ -10,7 +10,7 @@ from mla_toolkit.config.spelling import nearest
 from mla_toolkit.specs import Behavior
 from mla_toolkit.unity.project.agent import Agent
 from mla_toolkit.unity.project.layout import Package
-from mla_toolkit.unity.project.problems import Problem, Trouble
+from mla_toolkit.unity.project.problems import Problem
 from mla_toolkit.unity.scripts.codebase import Codebase
 
 
@@ -79,11 +79,22 @@ def group_by_spec(agents: Iterable[Agent]) -> list[list[Agent]]:
 class Selection:
     """The part of a project that a config is about."""
 
-    names: tuple[str, ...]  # the behaviors that it names, or misspells
+    asked: tuple[str, ...]  # the names in the config
+    names: tuple[str, ...]  # the project's behaviors that those stand for
     training: tuple[Stage, ...]  # the stages that it trains
     others: tuple[Stage, ...]  # those that use its behaviors and do not train them
     untrainable: tuple[str, ...]  # its behaviors that are in the project, and train nowhere
-    complete: bool  # False where there may be behaviors that the files do not show
+
+    @property
+    def renamer(self) -> str | None:
+        """A script that may give agents behavior names which the files do not show."""
+        scripts = (agent.effects.name for stage in self.stages for agent in stage.agents)
+        return next(filter(None, scripts), None)
+
+    @property
+    def complete(self) -> bool:
+        """Whether a name that is not among `behaviors` is surely unused."""
+        return bool(self.stages) and self.renamer is None
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -147,22 +158,27 @@ class Project:
         untrainable = [name for name in wanted if name not in trained]
         if trained and not set(names) & set(wanted):  # the config did not ask for these
             untrainable = []
-        hidden = any(problem.trouble is not Trouble.DANGLING for problem in self.problems)
-        renamed = any(a.effects.name for stage in (*training, *others) for a in stage.agents)
         return Selection(
+            tuple(names),
             tuple(wanted),
             tuple(training),
             tuple(stage for stage in others if stage not in training),
             tuple(untrainable),
-            complete=not (hidden or renamed),
         )
 
     def _meant_by(self, names: Collection[str]) -> list[str]:
         found = list(self.behaviors)
         unnamed = [name for name in found if name not in names]
-        meant = (name if name in found else nearest(name, unnamed) for name in names)
-        everything = [name for name in found if any(not s.is_part for s in self._homes(name))]
-        return [name for name in dict.fromkeys(meant) if name is not None] or everything or found
+        guesses = (name if name in found else nearest(name, unnamed) for name in names)
+        if meant := [name for name in dict.fromkeys(guesses) if name is not None]:
+            return meant
+        stages = [stage for stage in self.stages if stage.is_scene and stage.trained]
+        if not (names and stages):
+            stages = [stage for stage in self.stages if not stage.is_part] or list(self.stages)
+        # Names that match nothing are wrong names only if there is one thing they could be for.
+        if names and len({stage.trained for stage in stages if stage.trained}) > 1:
+            return []
+        return sorted({name for stage in stages for name in stage.names})
 
     def _homes(self, name: str) -> list[Stage]:
         """The scenes with this behavior. Prefabs count only if there are none: scenes override."""
