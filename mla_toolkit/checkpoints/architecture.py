@@ -116,8 +116,8 @@ def _sensors(shapes: Shapes) -> tuple[dict[int, StoredSensor], str]:
     owned: dict[int, dict[str, tuple[int, ...]]] = {}
     for key, shape in shapes.items():
         if key.startswith(keys.PROCESSORS):
-            index, name = key.removeprefix(keys.PROCESSORS).split(".", 1)
-            owned.setdefault(int(index), {})[name] = shape
+            number, name = key.removeprefix(keys.PROCESSORS).split(".", 1)
+            owned.setdefault(int(number), {})[name] = shape
     sensors, encoder = {}, Network.vis_encode_type
     for index, own in sorted(owned.items()):
         if mean := own.get("normalizer.running_mean"):

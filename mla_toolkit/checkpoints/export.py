@@ -70,9 +70,9 @@ def _mended(model: Model) -> bytes:
     """Stock's graph, with SAC's missing tanh and with every batch axis named as one."""
     proto = with_tanh(model) if model.deterministic_is_unsquashed else model.proto
     sizes = model.sizes
-    rows = dict.fromkeys((names.CONTINUOUS, names.DETERMINISTIC_CONTINUOUS), (sizes.continuous,))
+    rows: dict[str, tuple[int, ...]] = {names.MEMORY_OUT: (1, sizes.memory)}
+    rows |= dict.fromkeys((names.CONTINUOUS, names.DETERMINISTIC_CONTINUOUS), (sizes.continuous,))
     rows |= dict.fromkeys((names.DISCRETE, names.DETERMINISTIC_DISCRETE), (len(sizes.branches),))
-    rows[names.MEMORY_OUT] = (1, sizes.memory)
     for output in proto.graph.output:
         if output.name in rows:
             shape = output.type.tensor_type.shape

@@ -28,22 +28,14 @@ def wiring(model: Model, ranks: Sequence[int]) -> dict[str, list[int]]:
     return wires
 
 
-def channels_first(
-    sensors: Sequence[ObservationSpec], observations: Sequence[np.ndarray]
-) -> list[np.ndarray]:
-    return [
-        np.moveaxis(batch, 3, 1) if sensor.channels_last else batch
-        for sensor, batch in zip(sensors, observations, strict=True)
-    ]
-
-
-def as_inputs(model: Model, observations: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """One batch for each sensor, images as (C, H, W), under the model's input names."""
-    wires = wiring(model, [batch.ndim - 1 for batch in observations])
-    return {
+def as_inputs(model: Model, observations: Sequence[np.ndarray]) -> dict[str, np.ndarray] | None:
+    """A batch for each sensor, images as (C, H, W), by input name. None if they do not fit."""
+    inputs = {
         name: np.concatenate([observations[index] for index in sensors], axis=1, dtype=np.float32)
-        for name, sensors in wires.items()
+        for name, sensors in wiring(model, [batch.ndim - 1 for batch in observations]).items()
     }
+    shapes = {name: batch.shape[1:] for name, batch in inputs.items()}
+    return inputs if shapes == {t.name: t.row_shape for t in model.observations} else None
 
 
 def misfits(model: Model, behavior: Behavior) -> list[str]:

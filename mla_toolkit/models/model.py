@@ -218,6 +218,14 @@ class Model:
         used = {name: self.graph.value(name) for name in self.graph.ancestors(results)[::-1]}
         return {n: v for n, v in used.items() if v is not None and v.dtype.kind == "f"}
 
+    @property
+    def non_finite_weights(self) -> list[str]:
+        """Those with mlagents' own names come first. The exporter's names tell a user nothing."""
+        broken = [name for name, value in self.weights.items() if not np.isfinite(value).all()]
+        return sorted(
+            broken, key=lambda name: not name.startswith(("network_body", "action_model"))
+        )
+
     def normalizer(self, observation: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The mean and standard deviation that training measured for an input."""
         shape = self.inputs[observation].row_shape

@@ -1,0 +1,17 @@
+"""The jobs of mla-onnx, for Python users."""
+
+from mla_toolkit.api.onnx_check import check_model
+from mla_toolkit.api.onnx_eval import evaluate_model
+from mla_toolkit.api.onnx_export import export_model
+from mla_toolkit.api.onnx_repair import repair_model
+from mla_toolkit.models.model import VerificationError
+from mla_toolkit.models.policy import OnnxPolicy
+
+__all__ = [
+    "OnnxPolicy",
+    "VerificationError",
+    "check_model",
+    "evaluate_model",
+    "export_model",
+    "repair_model",
+]

@@ -1,0 +1,181 @@
+"""mla-onnx export: a verified model from a checkpoint, with no Unity running."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mla_toolkit import stack
+from mla_toolkit.api.onnx_repair import refuse_other_suffix
+from mla_toolkit.api.onnx_sources import choose_in_source
+from mla_toolkit.checkpoints import runs
+from mla_toolkit.checkpoints.architecture import Architecture, read_architecture
+from mla_toolkit.checkpoints.differences import spec_differences
+from mla_toolkit.checkpoints.loading import (
+    POLICY,
+    CheckpointError,
+    checkpoint_step,
+    load_checkpoint,
+)
+from mla_toolkit.checkpoints.shapes import UnknownShapeError, stored_spec, with_goals
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.models import names
+from mla_toolkit.models.comparison import Parity
+from mla_toolkit.models.model import Model, ModelError
+from mla_toolkit.models.reading import behavior_name, model_behavior
+from mla_toolkit.models.runtime import Arrays
+from mla_toolkit.sources import Source, SourceRequest, read_source
+from mla_toolkit.specs import Behavior, BehaviorSpec
+
+
+@dataclass(frozen=True)
+class Exported:
+    checkpoint: Path
+    step: int | None
+    model: Model  # its label is the path that was written
+    parity: Parity
+    notes: tuple[str, ...]  # what was passed over, and where the shapes came from
+
+
+@dataclass(frozen=True)
+class _Job:
+    behavior: str
+    checkpoint: Path
+    contents: Mapping[str, Any]
+    notes: tuple[str, ...] = ()
+
+
+def export_model(
+    path: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    source: SourceRequest | None = None,
+    *,
+    behavior: str | None = None,
+) -> list[Exported]:
+    """Export a checkpoint, or the latest of each behavior in a run's folder.
+
+    `out` is an .onnx file, or a folder that gets one for each behavior. A model that fails its
+    check raises `VerificationError`, and leaves the file that it would replace as it was.
+    """
+    stack.require_trainers("Exporting a checkpoint")
+    path, out = Path(path), Path(out)
+    into_folder = os.path.isdir(out) or not (out.suffix or os.path.exists(out))
+    if not into_folder:
+        refuse_other_suffix(out)
+    jobs = list(_jobs(path, behavior, into_folder))
+    facts = read_source(source) if source is not None and source.given else None
+    # Every shape is settled before the first file is written.
+    plans = [_shapes(job, facts, behavior) for job in jobs]
+    from mla_toolkit.checkpoints.export import export_policy
+
+    done = []
+    for job, (spec, real, origin) in zip(jobs, plans, strict=True):
+        target = out / f"{job.behavior}.onnx" if into_folder else out
+        state, step = job.contents[POLICY], checkpoint_step(job.contents)
+        export = export_policy(state, spec, target, label=str(job.checkpoint), real=real)
+        notes = (*job.notes, f"The shapes of the sensors are from {origin}.")
+        done.append(Exported(job.checkpoint, step, export.model, export.parity, notes))
+    return done
+
+
+def _jobs(path: Path, behavior: str | None, into_folder: bool) -> Iterator[_Job]:
+    if not os.path.isdir(path):
+        folder = runs.folder_of(path)
+        yield _Job(folder.behavior if folder else behavior_name(path), path, load_checkpoint(path))
+        return
+    found = {
+        f.behavior: each for f in runs.behavior_folders(path) if (each := runs.checkpoints_of(f))
+    }
+    if not found:
+        raise ToolkitError(
+            f"There is no checkpoint in {path}.",
+            "Give a .pt file, or the folder of one run: results/<run id>.",
+        )
+    if behavior in found:
+        found = {behavior: found[behavior]}
+    elif len(found) > 1 and (behavior or not into_folder):
+        raise ToolkitError(
+            f"{path} has the behaviors {', '.join(found)}.",
+            "Choose one of them with --behavior, or give -o a folder to export them all.",
+        )
+    yield from (_latest_sound(name, checkpoints) for name, checkpoints in found.items())
+
+
+def _latest_sound(behavior: str, checkpoints: list[Path]) -> _Job:
+    """A run that died may have left its last checkpoint torn, or full of NaN."""
+    errors: list[CheckpointError] = []
+    for path in checkpoints:
+        try:
+            contents = load_checkpoint(path)
+        except CheckpointError as error:
+            errors.append(error)
+            continue
+        values = contents[POLICY].values()
+        if all(value.isfinite().all() for value in values if hasattr(value, "isfinite")):
+            notes = tuple(f"{error.message} It was passed over." for error in errors)
+            return _Job(behavior, path, contents, notes)
+        advice = "The run diverged before any checkpoint that is left, so train again."
+        errors.append(CheckpointError(f"{path} has NaN or infinite weights.", advice))
+    raise errors[0]
+
+
+def _shapes(
+    job: _Job, source: Source | None, wanted: str | None
+) -> tuple[BehaviorSpec, Arrays | None, str]:
+    """The spec to export for, real observations if there are any, and where the spec is from."""
+    stored = read_architecture(job.contents[POLICY], str(job.checkpoint))
+    if source is None:
+        return _shapes_without_source(job, stored)
+    misfits = partial(_misfits, stored)
+    chosen = choose_in_source(source, wanted, job.behavior, misfits)
+    if chosen.unknown_observations:
+        try:
+            return _shapes_without_source(job, stored)
+        except UnknownShapeError as error:
+            if misfits(chosen) or stored.sensor_count is None:
+                raise UnknownShapeError(
+                    f"{error.message} Nor does {source.label}: {chosen.unknown_observations[0]}.",
+                    "Give a source that runs: --env with a build, or --editor.",
+                ) from error
+    sample = source.observations.get(chosen.name, ())
+    real = {names.observation(index): batch for index, batch in enumerate(sample)}
+    return _spec_for(stored, chosen), real or None, f"{chosen.name} in {source.label}"
+
+
+def _spec_for(stored: Architecture, behavior: Behavior) -> BehaviorSpec:
+    spec = behavior.spec
+    if behavior.unknown_actions:
+        spec = BehaviorSpec(spec.observations, stored.continuous, stored.branches)
+    return with_goals(stored, spec)
+
+
+def _misfits(stored: Architecture, behavior: Behavior) -> list[str]:
+    return spec_differences(stored, _spec_for(stored, behavior))
+
+
+def _shapes_without_source(job: _Job, stored: Architecture) -> tuple[BehaviorSpec, None, str]:
+    """From the weights, or else from the run's other models, if all that fit them agree."""
+    try:
+        return stored_spec(stored, str(job.checkpoint)), None, "the checkpoint"
+    except UnknownShapeError:
+        folder = runs.folder_of(job.checkpoint)
+        twin = job.checkpoint.with_suffix(".onnx")
+        for witnesses in ([twin] if folder else [], runs.models_of(folder) if folder else []):
+            if len(specs := _fitting_specs(stored, witnesses)) == 1:
+                ((spec, witness),) = specs.items()
+                return spec, None, str(witness)
+        raise
+
+
+def _fitting_specs(stored: Architecture, models: list[Path]) -> dict[BehaviorSpec, Path]:
+    specs: dict[BehaviorSpec, Path] = {}
+    for path in models:
+        try:
+            behavior = model_behavior(path)
+        except ModelError:
+            continue  # the export that the run died in
+        if not (behavior.incomplete or _misfits(stored, behavior)):
+            specs.setdefault(_spec_for(stored, behavior), path)
+    return specs

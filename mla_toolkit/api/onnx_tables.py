@@ -1,0 +1,77 @@
+"""Models and comparisons as small tables, and as JSON."""
+
+from pathlib import Path
+from typing import Any
+
+from mla_toolkit.findings import Table
+from mla_toolkit.models import names
+from mla_toolkit.models.comparison import Parity
+from mla_toolkit.models.model import Model
+
+
+def model_table(model: Model) -> Table:
+    rows = []
+    for tensor in model.observations:
+        notes = ["normalized"] * bool(model.normalizer(tensor.name))
+        notes += ["goal"] * (tensor.name in model.goals)
+        rows.append((tensor.name, " x ".join(map(str, tensor.row_shape)), ", ".join(notes)))
+    sizes = model.sizes
+    if sizes.continuous:
+        rows.append(("continuous", str(sizes.continuous), _bound(model)))
+    if sizes.branches:
+        rows.append(("branches", str(list(sizes.branches)), ""))
+    if sizes.memory:
+        rows.append(("memory", str(sizes.memory), ""))
+    rows.append(("weights", f"{_weight_count(model):,}", ""))
+    version = "unknown" if model.version is None else model.version
+    rows.append(("format", f"version {version}", f"opset {model.opset}, from {_producer(model)}"))
+    return Table(f"Model {model.label}", (), tuple(rows))
+
+
+def parity_table(checkpoint: Path, parity: Parity) -> Table:
+    rows = tuple(
+        (
+            each.output,
+            f"{each.error:.1e}" if each.tolerance else f"{each.error:.0f}",
+            f"{each.tolerance:.1e}" if each.tolerance else "0",
+            each.case,
+            "ok" if each.passed else "DIFFERS",
+        )
+        for each in parity.comparisons
+    )
+    return Table(f"Against {checkpoint}", ("output", "error", "tolerance", "inputs", ""), rows)
+
+
+def model_details(model: Model) -> dict[str, Any]:
+    return {
+        "file": model.label,
+        "version": model.version,
+        "opset": model.opset,
+        "producer": _producer(model),
+        "inputs": {name: list(tensor.shape) for name, tensor in model.inputs.items()},
+        "outputs": list(model.outputs),
+        "continuous": model.sizes.continuous,
+        "branches": list(model.sizes.branches),
+        "memory": model.sizes.memory,
+        "weights": _weight_count(model),
+        "operators": sorted(model.operators),
+    }
+
+
+def _bound(model: Model) -> str:
+    if model.is_squashed:
+        return "tanh, as in SAC"
+    clipped = model.graph.producer(names.CONTINUOUS, "Div") is not None
+    return "clipped, as in PPO and POCA" * clipped
+
+
+def _weight_count(model: Model) -> int:
+    stored = {tensor.name for tensor in model.proto.graph.initializer}
+    named = (v for name, v in model.weights.items() if model.graph.origin(name) in stored)
+    return sum(value.size for value in named if value.ndim)
+
+
+def _producer(model: Model) -> str:
+    return (
+        f"{model.proto.producer_name} {model.proto.producer_version}".strip() or "an unknown tool"
+    )

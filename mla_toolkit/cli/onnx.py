@@ -1,0 +1,236 @@
+"""mla-onnx: check, export, repair and evaluate ML-Agents models."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+import textwrap
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from mla_toolkit import __version__
+from mla_toolkit.cli import shell
+from mla_toolkit.cli.source_flags import add_source_flags, source_request
+from mla_toolkit.findings import Report, Table
+from mla_toolkit.findings.formats import write_json, write_report
+from mla_toolkit.findings.text import printable, summary_line, write_text
+from mla_toolkit.models.operators import RUNTIMES
+
+if TYPE_CHECKING:
+    from mla_toolkit.api.onnx_eval import Evaluation
+
+_PROGRAM = "mla-onnx"
+_FAILED_ITS_CHECK = 1
+_EXIT_CODES = "Exit codes: 0 all is well, 1 the model failed its check, 2 the job could not run."
+_BEHAVIOR_HELP = "which behavior of the run or the source; default: told from names and shapes"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    return shell.run_command(_PROGRAM, lambda: _run(args))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=_PROGRAM,
+        description="Is this model the trained policy, and will Unity run it?",
+        epilog=_EXIT_CODES,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary, add_flags, run in (
+        ("check", "check a model, alone or against its checkpoint", _check_flags, _check),
+        ("export", "make a verified model from a checkpoint", _export_flags, _export),
+        ("repair", "add the tanh that stock's SAC export leaves out", _repair_flags, _repair),
+        ("eval", "play a model in an environment and report its return", _eval_flags, _eval),
+    ):
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(
+            name, help=summary, description=description, epilog=_EXIT_CODES
+        )
+        add_flags(command)
+        command.set_defaults(run=run)
+    return parser
+
+
+def _check_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .onnx file, or a run folder such as results/kart")
+    add("--checkpoint", metavar="PT", help="prove that the model is this checkpoint's policy")
+    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    add(
+        "--runtime",
+        choices=RUNTIMES,
+        type=str.lower,
+        help="Unity's inference library; default: that of the source's package, or else all",
+    )
+    add("--deterministic", action="store_true", help="Unity will use Deterministic Inference")
+    add("--plot", metavar="FILE.png", help="draw the actions and the errors; needs matplotlib")
+    add_source_flags(parser)
+    shell.add_report_flags(parser)
+
+
+def _export_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checkpoint", metavar="CHECKPOINT|RUN", help="a .pt file, or a run folder for its latest")
+    add("-o", "--output", required=True, metavar="OUT", help="an .onnx file, or a folder")
+    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    add_source_flags(parser)
+
+
+def _repair_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .onnx file that stock's SAC exported")
+    add("-o", "--output", required=True, metavar="OUT", help="an .onnx file; it may be MODEL")
+
+
+def _eval_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="an .onnx file")
+    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    add("--episodes", type=int, metavar="N", help="for each time scale and mode (default: 30)")
+    add(
+        "--time-scale",
+        type=_numbers,
+        nargs="+",
+        action="extend",
+        metavar="SCALE",
+        help="one or more, such as 20 1 (default: 20, as in training)",
+    )
+    add(
+        "--max-steps",
+        type=int,
+        metavar="N",
+        help="stop waiting once no episode has ended for this many steps (default: 10000)",
+    )
+    add("--format", choices=("text", "json"), default="text", help="default: text")
+    add_source_flags(parser)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
+
+
+def _run(args: argparse.Namespace) -> int:
+    from mla_toolkit.models.model import VerificationError
+
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # mlagents imports it
+            return args.run(args)
+    except VerificationError as error:
+        print(printable(f"{_PROGRAM}: {error.message}\n  fix: {error.help}"), file=sys.stderr)
+        return _FAILED_ITS_CHECK
+
+
+def _check(args: argparse.Namespace) -> int:
+    from mla_toolkit.api.onnx_check import check_model
+
+    ignored: frozenset[str] = frozenset()
+    if args.ignore:
+        from mla_toolkit.rules.catalog import known_rules
+
+        ignored = known_rules(args.ignore)
+    with shell.logs_to_stderr():
+        report = check_model(
+            args.model,
+            args.checkpoint,
+            source_request(args),
+            behavior=args.behavior,
+            runtime=args.runtime,
+            deterministic=args.deterministic,
+            plot=args.plot,
+        ).without(ignored)
+    write_report(report, args.format, sys.stdout)
+    return report.exit_code(args.strict)
+
+
+def _export(args: argparse.Namespace) -> int:
+    from mla_toolkit.api.onnx_export import export_model
+    from mla_toolkit.api.onnx_tables import model_table, parity_table
+
+    with shell.logs_to_stderr():
+        done = export_model(
+            args.checkpoint, args.output, source_request(args), behavior=args.behavior
+        )
+    for each in done:
+        step = "" if each.step is None else f" at step {each.step:,}"
+        _show(
+            [model_table(each.model), parity_table(each.checkpoint, each.parity)],
+            [*each.notes, f"Wrote {each.model.label}, verified as the policy{step}."],
+        )
+    return 0
+
+
+def _repair(args: argparse.Namespace) -> int:
+    from mla_toolkit.api.onnx_repair import repair_model
+
+    repair = repair_model(args.model, args.output)
+    if repair is None:
+        lines = [
+            f"{args.model} lacks no tanh, so it was left alone and nothing was written.",
+            "`mla-onnx check` looks for other faults.",
+        ]
+    else:
+        lines = [
+            f"Wrote {args.output}, with the missing tanh, and verified it.",
+            "Its deterministic actions are now those that the policy was trained with. They will"
+            " differ from what the game got before, so test the game again. On typical inputs they"
+            f" move by up to {repair.largest_change:.3g}, and {repair.outside_share:.0%} of the old"
+            " ones lay outside [-1, 1]. Sampled actions are unchanged.",
+        ]
+    _show([], lines)
+    return 0
+
+
+def _eval(args: argparse.Namespace) -> int:
+    from mla_toolkit.api.onnx_eval import evaluate_model
+
+    scales = args.time_scale and [scale for listed in args.time_scale for scale in listed]
+    options = {"episodes": args.episodes, "time_scales": scales, "max_steps": args.max_steps}
+    given = {name: value for name, value in options.items() if value is not None}
+    with shell.logs_to_stderr():
+        evaluation = evaluate_model(
+            args.model, source_request(args), behavior=args.behavior, **given
+        )
+    if args.format == "json":
+        write_json(evaluation.as_dict(), sys.stdout)
+    else:
+        _show([_score_table(evaluation)], evaluation.notes)
+    return 0
+
+
+def _score_table(evaluation: Evaluation) -> Table:
+    rows = [
+        {
+            "time scale": f"{score.time_scale:g}",
+            "actions": score.mode,
+            "episodes": str(len(score.episodes)),
+            "mean return": f"{score.mean:.3f}",
+            "std": f"{score.std:.3f}" if len(score.episodes) > 1 else "-",
+            "min": f"{min(score.returns):.3f}",
+            "max": f"{max(score.returns):.3f}",
+            "mean length": f"{score.mean_length:.1f}",
+            "group return": f"{score.mean_group_return:.3f}",
+        }
+        for score in evaluation.scores
+    ]
+    grouped = any(score.mean_group_return for score in evaluation.scores)
+    columns = tuple(name for name in rows[0] if grouped or name != "group return")
+    cells = tuple(tuple(row[name] for name in columns) for row in rows)
+    return Table(f"{evaluation.model} as {evaluation.behavior}", columns, cells)
+
+
+def _show(tables: Iterable[Table], paragraphs: Iterable[str]) -> None:
+    report, text = Report(tables=tuple(tables)), io.StringIO()
+    write_text(report, text)
+    print(text.getvalue().removesuffix(f"{summary_line(report)}\n"), end="")  # nothing to count
+    for paragraph in paragraphs:
+        print(
+            textwrap.fill(printable(paragraph), 100, break_long_words=False, break_on_hyphens=False)
+        )

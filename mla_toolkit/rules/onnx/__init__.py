@@ -1,0 +1,1 @@
+"""Rules for exported models: will Unity run it, does it behave, is it the checkpoint."""

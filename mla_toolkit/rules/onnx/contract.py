@@ -1,0 +1,210 @@
+"""Will Unity run it? The names, types, shapes and constants that the C# side relies on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.models import names
+from mla_toolkit.places import Place
+from mla_toolkit.rules.onnx.wording import EXPORT_AGAIN
+
+if TYPE_CHECKING:
+    from mla_toolkit.models.model import Model
+
+MODEL_VERSION = Rule(
+    "unsupported-model-version",
+    Severity.ERROR,
+    "Unity refuses this version of the model format.",
+    "The Unity package takes a version_number of 2 or 3, and version 2 only without memory. It"
+    " throws an exception when it loads any other model. mlagents writes version 3 from 0.26 on.",
+)
+MISSING_TENSOR = Rule(
+    "missing-model-tensor",
+    Severity.ERROR,
+    "The model lacks an input or output that Unity needs.",
+    "Unity finds the version, the sizes, the sensors, the masks, the memory and the actions by"
+    " name. Most that are missing show only as a warning in the Inspector, and the agent then"
+    " fails at its first decision or ignores what it was given.",
+)
+UNKNOWN_INPUT = Rule(
+    "unknown-model-input",
+    Severity.ERROR,
+    "The model has an input that Unity cannot fill.",
+    "Unity fills obs_0, obs_1 and so on from the sensors, and a few inputs with fixed names. Any"
+    " other input throws an exception at the agent's first decision.",
+)
+MALFORMED_TENSOR = Rule(
+    "malformed-model-tensor",
+    Severity.ERROR,
+    "An input or output has another type or shape than Unity expects.",
+    "Discrete actions are integers, and everything else is float32. Observations have one to"
+    " three axes after the batch, masks and actions one, and memory is [batch, 1, size]. The"
+    " constants are whole numbers, stored in the model. Unity checks few of these, and fails or"
+    " reads wrong values when the agent decides.",
+)
+STALE_CONSTANT = Rule(
+    "stale-constant",
+    Severity.ERROR,
+    "The model declares other sizes than its network has.",
+    "Unity believes the model's constants about its actions and its memory. mlagents keeps these"
+    " among the weights, so a run that resumes or is initialized from a network of other sizes"
+    " exports the old ones. Training is unaffected. `mla-onnx export` takes the sizes from the"
+    " network.",
+)
+FIXED_BATCH = Rule(
+    "fixed-batch-axis",
+    Severity.ERROR,
+    "The model runs only for a fixed number of agents.",
+    "Unity runs all the agents that decide in one step as a batch, so the first axis of every"
+    " input has to be dynamic, and nothing in the graph may assume its size. A scene with one"
+    " agent hides the fault.",
+)
+
+_INTEGERS = ("int32", "int64")
+
+
+def check_contract(model: Model) -> list[Finding]:
+    place = Place(model.label)
+    checks = (_version, _missing, _unknown_inputs, _malformed, _stale_constants, _fixed_batch)
+    return [finding for check in checks for finding in check(model, place)]
+
+
+def _version(model: Model, place: Place) -> Iterator[Finding]:
+    if model.version not in (None, 2, 3):
+        yield MODEL_VERSION.finding(
+            f"{names.VERSION} is {model.version}. Unity takes 2 or 3, and throws an exception when"
+            " it loads this model.",
+            EXPORT_AGAIN,
+            place,
+        )
+    elif model.version == 2 and model.declared.memory:
+        yield MODEL_VERSION.finding(
+            f"This is a version 2 model with a memory of size {model.declared.memory}. From package"
+            " 2.0 on, Unity throws an exception when it loads one.",
+            "Train it again with mlagents 0.26 or later.",
+            place,
+        )
+
+
+def _missing(model: Model, place: Place) -> Iterator[Finding]:
+    outputs = dict.fromkeys((names.VERSION, names.MEMORY_SIZE), "Unity cannot load the model")
+    for action in model.action_outputs:
+        outputs[model.size_constant(action)] = f"Unity does not use {action}"
+    if not model.action_outputs:
+        outputs[f"{names.CONTINUOUS} or {names.DISCRETE}"] = "the agent gets no actions"
+    if names.MEMORY_IN in model.inputs:
+        outputs[names.MEMORY_OUT] = "Unity cannot carry the memory to the next decision"
+    inputs = {}
+    if model.discrete_output:
+        inputs[names.MASKS] = "the agent can choose actions that it has masked"
+    if names.MEMORY_OUT in model.outputs and model.declared.memory:
+        inputs[names.MEMORY_IN] = "the network never gets its memory back"
+    if model.version != 2 and not _unknown_names(model):  # a misnamed one is reported as that
+        for index in range(max(len(model.observations), 1)):
+            inputs[names.observation(index)] = f"sensor {index} has nowhere to go"
+    for kind, needed, present in (
+        ("output", outputs, model.outputs),
+        ("input", inputs, model.inputs),
+    ):
+        for name in (name for name in needed if name not in present):
+            message = f"The model has no {kind} {name}, so {needed[name]}."
+            yield MISSING_TENSOR.finding(message, EXPORT_AGAIN, place)
+
+
+def _unknown_names(model: Model) -> list[str]:
+    known = {*names.OTHER_INPUTS, *(tensor.name for tensor in model.observations)}
+    return [name for name in model.inputs if name not in known]
+
+
+def _unknown_inputs(model: Model, place: Place) -> Iterator[Finding]:
+    if unknown := _unknown_names(model):
+        yield UNKNOWN_INPUT.finding(
+            f"Unity has nothing to feed to the model's input {', '.join(unknown)}, and throws an"
+            " exception at the first decision. Sensors go to obs_0, obs_1 and so on.",
+            EXPORT_AGAIN,
+            place,
+        )
+
+
+def _malformed(model: Model, place: Place) -> Iterator[Finding]:
+    for name, wanted in _breaches(model):
+        tensor = (model.inputs | model.outputs)[name]
+        message = f"{name} is {tensor}, and Unity expects {wanted}."
+        yield MALFORMED_TENSOR.finding(message, EXPORT_AGAIN, place)
+
+
+def _breaches(model: Model) -> Iterator[tuple[str, str]]:
+    """Each tensor that is not as Unity expects, and what it does expect."""
+    for tensor in model.observations:
+        if tensor.dtype != "float" or not 2 <= len(tensor.shape) <= 4 or None in tensor.shape[1:]:
+            yield tensor.name, "float, with a batch axis and one to three axes of fixed size"
+    masks, memory = model.inputs.get(names.MASKS), model.inputs.get(names.MEMORY_IN)
+    if masks and (masks.dtype != "float" or len(masks.shape) != 2):
+        yield masks.name, "float [batch, actions of all branches]"
+    if memory and (memory.dtype != "float" or memory.row_shape[:-1] != (1,)) and model.version != 2:
+        yield memory.name, "float [batch, 1, memory size]"
+    choices = () if model.version == 2 else (names.DISCRETE, names.DETERMINISTIC_DISCRETE)
+    floats = (names.CONTINUOUS, names.DETERMINISTIC_CONTINUOUS, names.MEMORY_OUT, names.DISCRETE)
+    for name, tensor in model.outputs.items():
+        if name in choices:
+            if tensor.dtype not in _INTEGERS:
+                yield name, "integers: the chosen action of each branch"
+        elif name in (*floats, *names.CONSTANTS) and tensor.dtype != "float":
+            yield name, "float"
+        elif name in names.CONSTANTS and _is_unusable(model, name):
+            yield name, "a stored constant of whole numbers, which this is not"
+
+
+def _is_unusable(model: Model, constant: str) -> bool:
+    needed = (names.VERSION, names.MEMORY_SIZE, *map(model.size_constant, model.action_outputs))
+    return constant in needed and not model.constant(constant)
+
+
+def _stale_constants(model: Model, place: Place) -> Iterator[Finding]:
+    declared, real = model.declared, model.sizes
+    stale = {}
+    if model.continuous_output and declared.continuous != real.continuous:
+        stale[model.size_constant(model.continuous_output)] = (
+            f"{declared.continuous} continuous actions, and the network gives {real.continuous}"
+        )
+    if model.discrete_output and (disagreement := _stale_branches(model)):
+        stale[model.size_constant(model.discrete_output)] = disagreement
+    # With recurrent_out alone, the fault is a missing input.
+    if declared.memory != real.memory and (real.memory or names.MEMORY_OUT not in model.outputs):
+        has = f"one of size {real.memory}" if real.memory else f"none (no {names.MEMORY_IN})"
+        stale[names.MEMORY_SIZE] = f"a memory of size {declared.memory}, and the network has {has}"
+    if told := [f"{name} declares {what}" for name, what in stale.items() if model.constant(name)]:
+        yield STALE_CONSTANT.finding(
+            f"{'; '.join(told)}. Unity goes by what is declared, so it warns in the Inspector, and"
+            " fails or reads the wrong values when the agent decides. This happens when a run"
+            " starts from the checkpoint of a different network.",
+            EXPORT_AGAIN,
+            place,
+        )
+
+
+def _stale_branches(model: Model) -> str | None:
+    declared, real = model.declared.branches, model.sizes.branches
+    if declared != (real if model.version != 2 else (sum(real),)):
+        return f"branches {list(declared)}, and the network has {list(real)}"
+    masks = model.inputs.get(names.MASKS)
+    if masks and masks.width not in (None, sum(declared)):
+        return f"branches {list(declared)}, and {names.MASKS} takes {masks.width} actions"
+    return None
+
+
+def _fixed_batch(model: Model, place: Place) -> Iterator[Finding]:
+    fixed = [
+        f"{name} is {tensor}"
+        for name, tensor in model.inputs.items()
+        if name not in names.SCALAR_INPUTS and len(tensor.shape) > 1 and tensor.shape[0]
+    ]
+    if fixed:
+        yield FIXED_BATCH.finding(
+            f"The batch axis is fixed: {', '.join(fixed)}. The model fails whenever another number"
+            " of agents decides in the same step.",
+            EXPORT_AGAIN,
+            place,
+        )
