@@ -111,7 +111,7 @@ def _integer(node: Node, what: str, low: int, high: int) -> int:
             "Write it in plain digits, with commas between the numbers of a list.",
             node.place,
         )
-    if node.text.isdecimal() and int(node.text) != value:
+    if node.text.isascii() and node.text.isdecimal() and int(node.text) != value:
         raise DocumentError(
             f"YAML reads {node.text} as the octal number {value}.",
             "Remove the leading zero.",

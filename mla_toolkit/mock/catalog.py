@@ -24,6 +24,11 @@ def locate(name_or_file: str | os.PathLike[str]) -> Path:
     names = [path.stem for path in _FOLDER.glob("*.yaml")]
     if (name := _ALIASES.get(text, text)) in names:
         return _FOLDER / f"{name}.yaml"
+    if os.path.isfile(text) and text.lower().endswith((".demo", ".onnx")):
+        raise ToolkitError(
+            f"{text} cannot be played: a mock needs a spec file.",
+            f"Make one with: mla-validate CONFIG --spec {text} --save-spec spec.yaml",
+        )
     if os.path.exists(text):
         return Path(text)
     nearest = difflib.get_close_matches(text.lower(), [*names, *_ALIASES], n=1)

@@ -17,6 +17,8 @@ from mla_toolkit.unity.advice import SAME_SENSORS_HELP
 from mla_toolkit.unity.player_errors import MalformedStep
 from mla_toolkit.upstream.environment import Steps, decode_png
 
+_MOST_VALUES = 100_000_000
+
 
 class Misfit(Exception):
     """An observation does not fit its sensor. The text completes "the agent sent ..."."""
@@ -76,6 +78,12 @@ class StepReader:
     def __init__(self, name: str, spec: BehaviorSpec, package_version: str, upright: bool) -> None:
         self.name = name
         self.spec = spec
+        for sensor in spec.observations:
+            if min(sensor.shape, default=-1) < 0 or math.prod(sensor.shape) > _MOST_VALUES:
+                raise MalformedStep(
+                    f"The sensor {sensor.name} of {name} declares the shape {list(sensor.shape)}.",
+                    f"A sensor has from 0 to {_MOST_VALUES:,} values: check its ObservationSpec.",
+                )
         self.sensors = [SensorReader(s, package_version, upright) for s in spec.observations]
         self._mask_length = sum(spec.branches)
         edges = [0, *itertools.accumulate(spec.branches)]

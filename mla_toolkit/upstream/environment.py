@@ -15,8 +15,11 @@ from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, Ter
 from mlagents_envs.communicator import Communicator
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
 from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
+from mlagents_envs.communicator_objects.unity_output_pb2 import UnityOutputProto
 from mlagents_envs.communicator_objects.unity_rl_output_pb2 import UnityRLOutputProto
 from mlagents_envs.side_channel import SideChannel
+
+from mla_toolkit.errors import ToolkitError
 
 Steps = tuple[DecisionSteps, TerminalSteps]
 
@@ -64,6 +67,15 @@ class OpenEnvironment(environment.UnityEnvironment):
 
     def _get_communicator(self, worker_id: int, base_port: int, timeout_wait: int) -> Communicator:
         return self._link
+
+    def _update_behavior_specs(self, output: UnityOutputProto) -> None:
+        try:
+            super()._update_behavior_specs(output)
+        except (ValueError, IndexError) as error:
+            raise ToolkitError(
+                f"The player sent a spec that this mlagents-envs cannot read: {error}.",
+                "Install the mlagents release that goes with its Unity package.",
+            ) from error
 
     def _update_state(self, output: UnityRLOutputProto) -> None:
         infos = output.agentInfos
