@@ -95,24 +95,29 @@ def _free_loopback_addresses(port: int) -> list[str]:
     """Unity dials "localhost", which may resolve to either family."""
     if not 0 < port < 65536:
         raise ToolkitError(f"{port} is not a port.", "Give --base-port a number from 1 to 65535.")
-    addresses = []
-    for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
-        try:
-            with socket.socket(family) as trial:
-                if sys.platform != "win32":  # there it would let us share a port that is in use
-                    trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind((host, port))
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                raise _port_in_use(port) from error
-            if family == socket.AF_INET:
-                raise ToolkitError(
-                    f"Cannot listen on port {port}: {error.strerror}.",
-                    "Choose another with --base-port.",
-                ) from error
-        else:
-            addresses.append(f"[{host}]:{port}" if family == socket.AF_INET6 else f"{host}:{port}")
-    return addresses
+    if sys.platform != "linux":
+        # Elsewhere loopback can be bound while a trainer holds the port on every interface.
+        _can_bind(socket.AF_INET6, "::", port)
+    _can_bind(socket.AF_INET, "127.0.0.1", port)
+    return [f"127.0.0.1:{port}", *[f"[::1]:{port}"] * _can_bind(socket.AF_INET6, "::1", port)]
+
+
+def _can_bind(family: socket.AddressFamily, host: str, port: int) -> bool:
+    """Try without listening. False means that this machine has no IPv6."""
+    try:
+        with socket.socket(family) as trial:
+            if sys.platform != "win32":  # there it would let us share a port that is in use
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((host, port))
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise _port_in_use(port) from error
+        if family == socket.AF_INET6:
+            return False
+        raise ToolkitError(
+            f"Cannot listen on port {port}: {error.strerror}.", "Choose another with --base-port."
+        ) from error
+    return True
 
 
 def _port_in_use(port: int) -> ToolkitError:

@@ -115,7 +115,7 @@ class StepReader:
 
     def _masks(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray] | None:
         """True where blocked. As in stock, a mask of the wrong length blocks nothing."""
-        if not self._branches:
+        if not (self._branches and infos):
             return None
         blocked = np.zeros((len(infos), self._mask_length), dtype=bool)
         for row, info in enumerate(infos):

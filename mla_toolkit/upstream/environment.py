@@ -84,7 +84,7 @@ class OpenEnvironment(environment.UnityEnvironment):
         self.read_side_channels(output.side_channel)
 
     def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> UnityInputProto:
-        # Stock feeds protobuf numpy scalars one by one, which takes five times as long as lists.
+        # Stock feeds protobuf numpy scalars one by one, which is much slower than giving it lists.
         message = super()._generate_step_input({})
         for name, actions in vector_action.items():
             rows = zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True)
