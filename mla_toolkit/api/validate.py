@@ -20,7 +20,8 @@ from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 
 if TYPE_CHECKING:
     from mla_toolkit.unity.probe_facts import Probe
-    from mla_toolkit.unity.project.reader import Project, Selection
+    from mla_toolkit.unity.project.project import Selection
+    from mla_toolkit.unity.project.reader import Project
 
 _PLAYER_SETTINGS = {
     "base_port": "env_settings.base_port",
@@ -117,9 +118,12 @@ def _project_reports(
 
     parameters = config.root.items("environment_parameters") if config else []
     places = {parameter.key: parameter.node.key_place for parameter in parameters}
+    yield Report(behaviors=selection.behaviors)  # of a name's several specs, show the judged one
     yield check_project(project, selection, trainer_of, places, mlagents)
     if config:
-        yield checks.check_behaviors(config, selection.behaviors, selection.variants)
+        yield checks.check_behaviors(
+            config, selection.behaviors, selection.variants, selection.complete
+        )
 
 
 def _recording_reports(config: Config, source: Source, named: bool) -> Iterator[Report]:

@@ -54,12 +54,14 @@ def generate_schema() -> Schema:
 
 
 def with_installed_plugins(schema: Schema) -> Schema:
-    """Add the trainer types of other installed plugins. We know no limits for their settings."""
+    """Add the trainer types of other installed plugins. Their own settings have no limits."""
     schema = copy.deepcopy(schema)
     trainer = schema["definitions"]["TrainerSettings"]
+    bases = (stock.OnPolicyHyperparamSettings, stock.OffPolicyHyperparamSettings)
+    shared_notes = {field.name: NOTES[field.name] for base in bases for field in attr.fields(base)}
     for name, settings in register_trainer_plugins()[1].items():
         if name not in SHIPPED_TRAINERS:
-            generator = _Generator({}, notes={})
+            generator = _Generator({}, shared_notes)
             hyperparameters = generator.section(settings)
             schema["definitions"] = generator.definitions | schema["definitions"]
             trainer["properties"]["trainer_type"]["enum"].append(name)

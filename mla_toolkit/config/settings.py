@@ -153,7 +153,7 @@ class Builder:
         elif "properties" in schema:
             self._fill_section(setting)
         elif "additionalProperties" in schema:
-            for name, node in value.items():
+            for name, node in setting.node.value.items():
                 self._add_named(setting, str(name), node)
 
     def _add(

@@ -12,11 +12,18 @@ from typing import Any
 from urllib.parse import urlparse
 
 from mla_toolkit import stack
-from mla_toolkit.config.document import Document, DocumentError, Node, parse_document, read_text
+from mla_toolkit.config.blanks import forbidden_blanks, with_plain_spaces
+from mla_toolkit.config.document import (
+    Document,
+    DocumentError,
+    Lines,
+    Node,
+    parse_document,
+    read_text,
+)
 from mla_toolkit.config.encoding import Encoding
 from mla_toolkit.config.schema import Schema, resolve, shipped_schema
 from mla_toolkit.config.settings import COMMAND_LINE, Builder, Setting, unwritten
-from mla_toolkit.config.tabs import without_tabs
 from mla_toolkit.places import Place
 
 SAC_TRAINERS = ("sac", "hardened_sac")
@@ -44,7 +51,7 @@ class Config:
     schema: Schema
     root: Setting
     document: Document | None  # None where the text does not parse
-    error: DocumentError | None = None  # with a document too: that one has its tabs replaced
+    error: DocumentError | None = None  # with a document too: that one has plain spaces for tabs
 
     @property
     def readable(self) -> bool:
@@ -117,9 +124,19 @@ def load_config(
 
 def parse_config(text: str, file: str, encoding: Encoding, launch: Launch) -> Config:
     try:
-        return _assemble(file, text, encoding, launch, parse_document(text, file), None)
+        _refuse_odd_spaces(text, file)
+        document = parse_document(text, file)
     except DocumentError as error:
-        return _assemble(file, text, encoding, launch, without_tabs(text, file), error)
+        return _assemble(file, text, encoding, launch, with_plain_spaces(text, file), error)
+    return _assemble(file, text, encoding, launch, document, None)
+
+
+def _refuse_odd_spaces(text: str, file: str) -> None:
+    """YAML takes them for letters, and what it makes of the file then only confuses."""
+    for offset in forbidden_blanks(text):
+        if text[offset] != "\t":
+            place = Lines(file, text).place(offset)
+            raise DocumentError("This is not a plain space.", "Type a space.", place)
 
 
 def _assemble(

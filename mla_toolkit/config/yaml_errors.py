@@ -1,5 +1,7 @@
 """PyYAML's errors in the words of someone who edits a config."""
 
+import re
+
 import yaml
 
 _ALIGN = "Indent the keys of one section by the same number of spaces."
@@ -61,6 +63,8 @@ def explain_yaml_error(error: yaml.YAMLError, text: str) -> tuple[str, str, int]
             "Keep one side of each conflict and delete the <<<<<<<, ======= and >>>>>>> lines.",
             max(text.find("<<<<<<<"), 0),
         )
+    if fence := re.search(r"^```", text, re.MULTILINE):
+        return "This line is Markdown, not YAML.", "Delete the ``` lines.", fence.start()
     if error.context_mark and "'\\t'" not in wording and any(p in wording for p in _AT_CONTEXT):
         offset = error.context_mark.index
     for part, problem, fix in _EXPLANATIONS:

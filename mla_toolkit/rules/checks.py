@@ -54,6 +54,8 @@ def check_behaviors(
     """
     if not config.readable:
         return Report()
+    if unrelated := names.check_unrelated(config, behaviors):
+        return _collect(config, [unrelated, "The specs, as the config has settings for none."])
     trainable = {name: behavior for name, behavior in behaviors.items() if behavior.trainable}
     outcomes: list[Outcome] = []
     for behavior in trainable.values():

@@ -104,9 +104,9 @@ def _contents(setting: Setting, path: str) -> Iterator[Finding]:
         elif not demo.finished:
             message = f"{demo.path} was not finished: steps may be missing or misread."
             yield report(DEMO_UNUSABLE, message, _RECORD_AGAIN, Severity.WARNING)
-        elif message := _out_of_range(demo):
+        elif excess := _out_of_range(demo):
             fix = "Have Heuristic write -1 to 1, scale in OnActionReceived, and record again."
-            yield report(DEMO_ACTION_RANGE, message, fix)
+            yield report(DEMO_ACTION_RANGE, excess, fix)
         first = first or demo
     if steps == 1 and first:
         message = f"{first.path} has a single step, and learning takes two: nothing is imitated."

@@ -71,7 +71,8 @@ class _Start(NamedTuple):
 def check_listed_starts(config: Config) -> Iterator[Finding | str]:
     """What can be told without a source. A string is something that could not be checked."""
     folder = run.run_folder(config)
-    if folder and run.resumes(config) and os.path.isdir(folder) and not config.launch.mended:
+    falls_back = all(_saves_safely(config, trainer) for trainer in config.trainers)
+    if folder and run.resumes(config) and os.path.isdir(folder) and not falls_back:
         saved = [each for each in run.behavior_folders(folder) if each.latest_checkpoint.is_file()]
         if not saved:
             yield _nothing_to_resume(config, None, folder)
@@ -104,7 +105,7 @@ def check_start(config: Config, trainer: Setting, behavior: Behavior) -> Iterato
         if trainer.behavior is None:
             yield from _contents(config, trainer, start, None)
         yield from _contents(config, trainer, start, behavior)
-    elif start.resumes:
+    elif start.resumes and not _saves_safely(config, trainer):
         folder = start.path.parent.parent
         if any(each.latest_checkpoint.is_file() for each in run.behavior_folders(folder)):
             yield _nothing_to_resume(config, behavior.name, folder)
@@ -123,7 +124,9 @@ def _is_own_path(config: Config, trainer: Setting) -> bool:
 def _start(config: Config, name: str, trainer: Setting) -> _Start | None:
     if run.resumes(config):
         folder, place = run.run_folder(config), config.root.at("checkpoint_settings.resume")
-        return folder and _Start(BehaviorFolder(folder / name).latest_checkpoint, True, place)
+        return (
+            _Start(BehaviorFolder(folder / name).latest_checkpoint, True, place) if folder else None
+        )
     if _is_own_path(config, trainer):
         return _Start(Path(trainer["init_path"]), False, trainer.at("init_path"))
     source = run.init_folder(config)

@@ -103,6 +103,12 @@ def test_a_similar_name_is_no_error_while_more_behaviors_may_appear():
     assert finding.severity.value == "warning"
 
 
+def test_a_config_about_none_of_many_behaviors_is_one_finding():
+    others = [behavior(name) for name in ("Ball", "Worm", "Walker", "Sorter")]
+    assert verdict(PPO, *others) == ["error behavior-not-configured"]
+    assert verdict(PPO, behavior(), *others) == ["error behavior-not-configured"] * 4
+
+
 def test_an_asymmetric_game_needs_self_play_on_both_sides():
     players = behavior(teams=(0,)), behavior("Goalie", teams=(1,))
     assert verdict(SELF_PLAY + "  Goalie: {trainer_type: ppo, self_play: {}}", *players) == []

@@ -88,6 +88,16 @@ def test_the_kart_mocks(run):
     assert run(config, "--mock", "racecar-fixed", "--strict")[0] == 0
 
 
+def test_a_project_is_judged_in_its_prefab(run, corpus):
+    examples = corpus / "unity-examples"
+    config = examples / "config" / "sac" / "FoodCollector.yaml"
+    code, output, _ = run(config, "--project", examples / "Project", "--format", "json")
+    (hybrid,) = (f for f in json.loads(output)["findings"] if f["rule"] == "sac-hybrid-entropy")
+    assert code == 0
+    assert hybrid["file"].endswith("FoodCollectorArea.prefab")
+    assert "GameObject 'Agent'" in hybrid["message"]
+
+
 def test_a_demo_under_another_name_is_judged_by_the_only_behavior(run):
     config = write(kart().replace("Kart", "Racer"))
     code, output, _ = run(config, "--spec", record(), "--format", "json")

@@ -80,9 +80,7 @@ def test_an_ignored_rule_is_not_fixed():
         kart("threaded: maybe"),
         kart(rest="    trainer_type: sac"),
         kart(rest="    threaded: 'false'  # mla: ignore[misread-value]"),
-        kart(
-            rest="environment_parameters: {a: {sampler_type: uniform, sampler_parameters: {mix_value: 1}}}"
-        ),
+        kart(rest="engine_settings: {no_graphics_mon: true}"),
         "behaviors: [",
     ],
 )
@@ -97,6 +95,10 @@ def test_tabs_go_first_and_then_what_they_hid():
 
 def test_a_tab_among_spaces_gets_the_width_that_makes_sense():
     assert fixed(kart(rest="\tmax_steps: 9e5").encode()) == kart(rest="    max_steps: 9e5").encode()
+
+
+def test_pasted_no_break_spaces_become_spaces():
+    assert fixed(kart().replace(" ", "\xa0").encode()) == kart().encode()
 
 
 def test_the_diff_shows_the_edits_and_writes_nothing():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.players import spec_of
-from tests.validate.support import behavior, findings, kart, stock_trains, tiny, verdict
+from tests.validate.support import behavior, findings, kart, stock_trains, tiny, verdict, write
 
 AGENT = behavior("Agent")
 RESUME, INITIALIZE = {"run_id": "old", "resume": True}, {"initialize_from": "old"}
@@ -62,6 +62,20 @@ def test_force_may_erase_a_short_run_unless_it_starts_from_it():
     assert verdict(saving("run_id: old, force: true")) == []
     found = verdict(saving("run_id: old, force: true, initialize_from: old"), mended=True)
     assert "error force-erases-run" in found
+
+
+def test_a_runs_length_is_also_read_from_its_status():
+    leave_run(900)
+    Path("results", "old", "run_logs").mkdir()
+    status = '{"Kart": {"final_checkpoint": {"steps": 700000}}}'
+    write(status, "results/old/run_logs/training_status.json")
+    (finding,) = findings(saving("run_id: old, force: true"))
+    assert "700,000 steps" in finding.message
+
+
+def test_hardened_sac_resumes_without_checkpoint_pt():
+    leave_run(900)
+    assert verdict(kart(trainer="hardened_sac"), behavior(), flags=RESUME) == []
 
 
 def test_mla_learn_keeps_a_backup_of_a_forced_run():

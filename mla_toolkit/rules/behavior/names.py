@@ -6,6 +6,7 @@ from mla_toolkit.config.spelling import nearest
 from mla_toolkit.config.trainer_config import Config, name_in_config
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.rules.behavior.subject import title
+from mla_toolkit.rules.config.parameters import awaited_behaviors
 from mla_toolkit.rules.config.wording import listed, shorten
 from mla_toolkit.specs import Behavior, split_team
 
@@ -32,6 +33,8 @@ BEHAVIOR_NOT_FOUND = Rule(
     " never connect.",
 )
 
+_FEW = 3
+
 
 def counterpart(config: Config, behavior: Behavior, present: Mapping[str, Behavior]) -> str | None:
     """The config's name that was most likely meant for a behavior that it does not list."""
@@ -39,6 +42,21 @@ def counterpart(config: Config, behavior: Behavior, present: Mapping[str, Behavi
     unused = [name for name in config.behaviors if name not in names]
     with_team = [name for name in unused if split_team(name)[0] == behavior.name]
     return next(iter(with_team), None) or nearest(behavior.name, unused)
+
+
+def check_unrelated(config: Config, present: Mapping[str, Behavior]) -> Finding | None:
+    """One finding in place of dozens, where a config is not about any behavior of a big project."""
+    if config.defaults or not config.behaviors or len(present) <= _FEW:
+        return None
+    for name, behavior in present.items():
+        if name_in_config(name) in config.behaviors or counterpart(config, behavior, present):
+            return None
+    return BEHAVIOR_NOT_CONFIGURED.finding(
+        f"The config has {listed(config.behaviors)}, but the game has {listed(present)}. mlagents"
+        " stops as soon as one of those agents connects.",
+        "Use the Behavior Name of the agent to train, from its Behavior Parameters.",
+        config.trainers[0].place,
+    )
 
 
 def check_name(
@@ -92,10 +110,12 @@ def check_unused_names(config: Config, present: Mapping[str, Behavior]) -> Itera
     unused = [name for name in config.behaviors if name not in names | explained]
     if len(unused) == 1 and explained == {None} and config.defaults is None:
         return  # one name on each side: the error about the game's has named both
+    awaited = awaited_behaviors(config)
     for name in unused:
+        stuck = " and the lessons that wait for it never end" * (name in awaited)
         yield BEHAVIOR_NOT_FOUND.finding(
-            f"No agent has the behavior '{shorten(name)}', so these settings are not used. The"
-            f" game has {listed(present) or 'no behaviors'}.",
+            f"No agent has the behavior '{shorten(name)}', so these settings are not used{stuck}."
+            f" The game has {listed(present) or 'no behaviors'}.",
             "Correct the name if it should match one of those. Otherwise check that the agent is in"
             " the scene, with Behavior Type set to Default.",
             config.behaviors[name].place,

@@ -60,19 +60,23 @@ def check_parameters(config: Config) -> Iterator[Finding]:
             yield from _curriculum(config, parameter.key, curriculum)
 
 
+def awaited_behaviors(config: Config) -> dict[str, list[Setting]]:
+    """The behaviors that lessons wait for, each with the settings that name it."""
+    awaited: dict[str, list[Setting]] = {}
+    for parameter in config.root.items("environment_parameters"):
+        for lesson in parameter.items("curriculum")[:-1]:
+            setting = lesson.find("completion_criteria.behavior")
+            if setting and setting.value is not None:
+                awaited.setdefault(setting.value, []).append(setting)
+    return awaited
+
+
 def check_lesson_behaviors(
     config: Config, known: Collection[str], among: str, certain: bool
 ) -> Iterator[Finding]:
     """One finding for each name that lessons wait for and `known` lacks."""
-    strangers: dict[str, list[Setting]] = {}
-    for parameter in config.root.items("environment_parameters"):
-        for lesson in parameter.items("curriculum")[:-1]:
-            setting = lesson.find("completion_criteria.behavior")
-            if setting and setting.value is not None and setting.value not in known:
-                strangers.setdefault(setting.value, []).append(setting)
-    for name, uses in strangers.items():
-        guess = nearest(name, known)
-        if guess or certain:
+    for name, uses in awaited_behaviors(config).items():
+        if name not in known and ((guess := nearest(name, known)) or certain):
             lines = [use.node.place.line for use in uses]
             again = f" It is named on lines {listed(lines)}." if len(uses) > 1 else ""
             yield CURRICULUM_BEHAVIOR.finding(

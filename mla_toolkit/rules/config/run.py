@@ -1,5 +1,6 @@
 """The run as a whole: its build, its folder and what it would overwrite."""
 
+import contextlib
 import glob
 import os
 import re
@@ -153,6 +154,16 @@ def _folder(config: Config, section: Setting, folder: Path) -> Iterator[Finding]
         yield from _forced(config, section, folder)
 
 
+def _steps_trained(folder: Path) -> int:
+    """From file names, and from the run's status in case the numbered files were cleared out."""
+    folders = behavior_folders(folder)
+    steps = [step for each in folders for suffix in (".pt", ".onnx") for step in each.steps(suffix)]
+    with contextlib.suppress(OSError):
+        status = (folder / "run_logs" / "training_status.json").read_bytes()
+        steps += map(int, re.findall(rb'"steps": *(\d{1,18})', status))
+    return max(steps, default=0)
+
+
 def _forced(config: Config, section: Setting, folder: Path) -> Iterator[Finding]:
     sources = [init_folder(config), *(trainer["init_path"] for trainer in config.trainers)]
     real = folder.resolve()
@@ -163,7 +174,7 @@ def _forced(config: Config, section: Setting, folder: Path) -> Iterator[Finding]
             section.at("force"),
         )
         return
-    steps = max((s for each in behavior_folders(folder) for s in each.steps(".pt")), default=0)
+    steps = _steps_trained(folder)
     if steps >= LONG_RUN_STEPS and not config.launch.mended:
         typed = "force" in config.launch.flags
         yield FORCE_ERASES_RUN.finding(

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from mla_toolkit.config.blanks import forbidden_blanks
 from mla_toolkit.config.document import DocumentError, Lines, Node, parse_document
-from mla_toolkit.config.encoding import WINDOWS_WESTERN, locale_codec
-from mla_toolkit.config.tabs import forbidden_tabs
+from mla_toolkit.config.encoding import WINDOWS_WESTERN, Encoding, locale_codec
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit, Finding, Rule, Severity
 from mla_toolkit.rules.config.wording import listed, shorten, shown
@@ -22,6 +22,13 @@ TAB_CHARACTER = Rule(
     "The file has tabs where YAML allows only spaces.",
     "mlagents refuses a tab anywhere outside quotes and comments. `--fix` replaces them when the"
     " file's meaning does not depend on how wide a tab is.",
+)
+ODD_SPACE = Rule(
+    "odd-space",
+    Severity.ERROR,
+    "The file has blanks that look like spaces and are not.",
+    "Text pasted from a web page or a chat often has no-break spaces. YAML takes them for letters,"
+    " so indentation and `key: value` stop working. `--fix` replaces them.",
 )
 DUPLICATE_KEY = Rule(
     "duplicate-key",
@@ -60,7 +67,8 @@ _START = "Start with `behaviors:`, then your Behavior Name indented below it, th
 
 
 def check_text(config: Config) -> Iterator[Finding]:
-    yield from _encoding(config)
+    if not (config.error and forbidden_blanks(config.text) and config.encoding == Encoding()):
+        yield from _encoding(config)
     if config.error:
         yield _syntax(config, config.error)
     if config.document is None:
@@ -72,14 +80,18 @@ def check_text(config: Config) -> Iterator[Finding]:
 
 def _syntax(config: Config, error: DocumentError) -> Finding:
     place = error.place
-    if not (place.excerpt or "")[(place.column or 1) - 1 :].startswith("\t"):
+    blank = (place.excerpt or "")[(place.column or 1) - 1 :][:1]
+    if blank == " " or not blank.isspace():
         return YAML_SYNTAX.finding(error.problem, error.help, place)
     lines = Lines(config.file, config.text)
-    numbers = sorted({lines.place(tab).line or 0 for tab in forbidden_tabs(config.text)})
+    numbers = sorted({lines.place(at).line or 0 for at in forbidden_blanks(config.text)})
     where = f"Lines {listed(numbers)} have" if len(numbers) > 1 else "This line has"
-    return TAB_CHARACTER.finding(
-        f"{where} a tab, where YAML allows only spaces. mlagents will refuse the file.",
-        "Replace each tab with spaces, two for each level of indentation.",
+    rule, what = TAB_CHARACTER, "a tab"
+    if blank != "\t":
+        rule, what = ODD_SPACE, f"a blank that only looks like a space (U+{ord(blank):04X})"
+    return rule.finding(
+        f"{where} {what}, where YAML needs plain spaces. mlagents cannot read the file.",
+        "Replace each with spaces, two for each level of indentation.",
         place,
         edits=(Edit(0, len(config.text), config.document.text),) if config.document else (),
     )
@@ -151,7 +163,7 @@ def _encoding(config: Config) -> Iterator[Finding]:
         severity, where = Severity.ERROR, f"On this machine ({here})"
     elif harm := _harm(config, raw, other):
         system = "Linux and macOS" if other == "utf-8" else "Windows"
-        severity, where = Severity.WARNING, f"It works on this machine, but on {system} ({other})"
+        severity, where = Severity.WARNING, f"This machine reads it, but on {system} ({other})"
     else:
         return
     resave = severity is Severity.ERROR and not _harm(config, config.text.encode(), here)

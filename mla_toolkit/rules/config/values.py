@@ -108,7 +108,7 @@ def _describe(setting: Setting, fault: Fault) -> tuple[Rule, str, str]:
         return WRONG_TYPE, message, _retype(setting)
     if fault is Fault.REJECTED:
         outcome = "refuses the config"
-        if kind_of(schema) == "string" or setting.key == "env_args":
+        if kind_of(schema) in ("string", "array"):
             outcome = "cannot use it as written"
         return WRONG_TYPE, f"{stated}, not {wanted}: mlagents {outcome}.", _retype(setting)
     if fault is Fault.MISREAD:
