@@ -133,11 +133,7 @@ def _no_source(job: str) -> ToolkitError:
 def _read_file(path: FilePath, label: str) -> Source:
     suffix = Path(path).suffix.lower()
     if suffix == ".demo":
-        from mla_toolkit.unity.demo import read_demo
-
-        demo = read_demo(path)
-        name, sample = demo.behavior.name, demo.observations()
-        return Source(label, {name: demo.behavior}, observations={name: sample} if sample else {})
+        return _read_demo(path, label)
     if suffix in (".onnx", ".nn"):
         from mla_toolkit.models.reading import model_behavior
 
@@ -152,6 +148,22 @@ def _read_file(path: FilePath, label: str) -> Source:
 
     spec_file = read_spec_file(path)
     return Source(label, spec_file.behaviors, spec_file.package_version)
+
+
+def _read_demo(path: FilePath, label: str) -> Source:
+    import numpy as np
+
+    from mla_toolkit.unity.demo import read_demo
+
+    demo = read_demo(path)
+    behavior, recorded = demo.behavior, demo.observations() or []
+    finite = np.logical_and.reduce([np.isfinite(a).reshape(len(a), -1).all(1) for a in recorded])
+    sample = [
+        array[finite].transpose(0, 3, 1, 2) if sensor.channels_last else array[finite]
+        for array, sensor in zip(recorded, behavior.spec.observations, strict=False)
+    ]
+    observations = {behavior.name: sample} if sample and finite.any() else {}
+    return Source(label, {behavior.name: behavior}, observations=observations)
 
 
 def _probe(request: SourceRequest) -> Source:

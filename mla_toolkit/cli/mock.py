@@ -17,9 +17,12 @@ CRASHED = 1
 
 _EXAMPLES = """\
 examples:
-  mla-mock racecar-fixed          press Play for a trainer that is waiting for the Editor
-  mlagents-learn CONFIG --env PATH/TO/mla-mock --env-args racecar-fixed
-  mla-mock --show masked > my.yaml          start a mock of your own from a built-in one
+  press Play for a trainer that is waiting for the Editor:
+    mla-mock racecar-fixed
+  serve as a build:
+    mlagents-learn CONFIG --env PATH/TO/mla-mock --env-args racecar-fixed
+  start a mock of your own from a built-in one:
+    mla-mock --show masked > my.yaml
 """
 
 

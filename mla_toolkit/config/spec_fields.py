@@ -108,7 +108,7 @@ def _integer(node: Node, what: str, low: int, high: int) -> int:
     if type(value) is not int or not low <= value <= high:
         raise DocumentError(
             f"{what} must be a whole number from {low:,} to {high:,}, and is {shown(node)}.",
-            "Write it in plain digits, with commas between the numbers of a list.",
+            "Write plain digits without quotes, with commas between the numbers of a list.",
             node.place,
         )
     if node.text.isascii() and node.text.isdecimal() and int(node.text) != value:

@@ -47,6 +47,7 @@ class Connection(OpenEnvironment):
         offered = [EngineConfigurationChannel(), _UnwantedStats(), *(side_channels or ())]
         channels = {channel.channel_id: channel for channel in offered}  # the caller's win
         self._engine = channels[offered[0].channel_id]
+        seed = (seed + 2**31) % 2**32 - 2**31  # the protocol has 32 bits for it
         try:
             super().__init__(link, seed, list(channels.values()), num_areas)
         except ToolkitError:

@@ -120,7 +120,9 @@ def test_the_broken_kart_drives_like_the_mended_one():
 @pytest.mark.parametrize("name", built_in_mocks())
 def test_a_seed_repeats_the_run(name):
     steps = 100 if name.startswith("racecar") else 10
-    first, again, other = (returns(name, steps=steps, seed=seed).tolist() for seed in (1, 1, 2))
+    first, again, other = (
+        returns(name, steps=steps, seed=seed).tolist() for seed in (-1, -1, 2**40)
+    )
     assert first == again != other
 
 
