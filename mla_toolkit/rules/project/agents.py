@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
-from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.unity.project.agent import Agent, BehaviorType
 from mla_toolkit.unity.project.problems import Trouble
 from mla_toolkit.unity.project.project import Project, Selection, Stage, group_by_spec
@@ -18,13 +17,6 @@ CONFLICTING_SPECS = Rule(
     " Python fails on the first that differs. Give the agents the same sensors and actions, or"
     " different names. Between two scenes it is a warning: each trains, but a model or checkpoint"
     " of one does not fit the other.",
-)
-NO_SCENE_FOR_CONFIG = Rule(
-    "no-scene-for-config",
-    Severity.ERROR,
-    "The project has several environments, and the config names a behavior of none.",
-    "Only the scenes whose behaviors the config names are judged, so nothing was. It is a warning"
-    " where `default_settings` would train any of them, or a scene or prefab could not be read.",
 )
 NOTHING_TRAINABLE = Rule(
     "nothing-trainable",
@@ -71,16 +63,6 @@ def check_agents(project: Project, selection: Selection) -> Iterator[Finding]:
                 yield from _missing_agent(agent)
             if agent.trains:
                 yield from _recorder(agent, is_trained)
-
-
-def check_match(project: Project, selection: Selection, has_defaults: bool) -> Iterator[Finding]:
-    if not selection.stages:
-        yield NO_SCENE_FOR_CONFIG.finding(
-            f"No scene or prefab has a behavior that the config names ({listed(selection.asked)}),"
-            f" so none was judged. The project has {listed(project.behaviors)}.",
-            "Use the Behavior Name of your agent in the config, or give --project the scene.",
-            severity=Severity.WARNING if has_defaults or project.problems else None,
-        )
 
 
 def _untrainable(name: str, project: Project, selection: Selection) -> Finding:

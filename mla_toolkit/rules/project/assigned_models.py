@@ -61,7 +61,7 @@ def check_models(selection: Selection) -> Report:
             if not isinstance(model := models[path], str):
                 findings += _misuse(agent, model, path, matters)
     unchecked = (
-        f"whether {path.name} fits: {m}" for path, m in models.items() if isinstance(m, str)
+        f"Whether {path.name} fits. {m}" for path, m in models.items() if isinstance(m, str)
     )
     return Report(tuple(findings), unchecked=tuple(unchecked))
 

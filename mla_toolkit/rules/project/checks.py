@@ -6,7 +6,7 @@ from mla_toolkit.findings import Finding, Report, Severity
 from mla_toolkit.places import Place
 from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.rules.project import script_flow, script_spec
-from mla_toolkit.rules.project.agents import check_agents, check_match
+from mla_toolkit.rules.project.agents import check_agents
 from mla_toolkit.rules.project.assigned_models import check_models
 from mla_toolkit.rules.project.files import check_files
 from mla_toolkit.rules.project.package import check_package
@@ -30,18 +30,11 @@ def check_project(
     models = check_models(selection)
     findings = [
         *check_files(project, selection),
-        *check_match(project, selection, has_defaults=all(map(trainer_of, project.behaviors))),
         *check_agents(project, selection),
         *models.findings,
         *check_package(project.package, mlagents_version),
     ]
-    unchecked = [*_incomplete(selection), *models.unchecked]
-    if selection.renamer and (absent := [n for n in selection.asked if n not in project.behaviors]):
-        unchecked.append(
-            f"{listed(absent)}: in no scene, but {selection.renamer} may set the name."
-        )
-    if project.package is None:
-        unchecked.append("the Unity package's version: Packages/manifest.json does not tell it.")
+    unchecked = [*_limits(project, selection), *_incomplete(selection), *models.unchecked]
     try:
         for item in _check_scripts(project, selection, trainer_of, parameters):
             if isinstance(item, str):
@@ -49,7 +42,7 @@ def check_project(
             else:
                 findings.append(item)
     except RecursionError:
-        unchecked.append("the rest of the scripts: one of them nests too deeply to follow.")
+        unchecked.append("The rest of the scripts, as one of them nests too deeply to follow.")
     return Report(_once_for_each_cause(findings), unchecked=tuple(dict.fromkeys(unchecked)))
 
 
@@ -60,6 +53,9 @@ def _check_scripts(
     parameters: Mapping[str, Place | None],
 ) -> Iterator[Finding | str]:
     """Findings, and notes on what could not be checked."""
+    if project.codebase.containing(r"using\s+MLAgents\b"):
+        yield "The scripts, which are written for a package older than 1.0."
+        return
     agents = [agent for stage in selection.training for agent in stage.agents if agent.trains]
     for agent in _differently_set_up(agents):
         yield from _check_script(project, agent, trainer_of(agent.name))
@@ -70,7 +66,7 @@ def _check_scripts(
     yield from script_flow.check_time_scale(project, selection)
     yield from script_flow.check_parameters(project, parameters)
     if agents and not project.codebase.is_whole:
-        yield "decisions, episode ends and environment parameters: some of the C# is missing."
+        yield "Decisions, episode ends and environment parameters, as some of the C# is missing."
 
 
 def _check_script(project: Project, agent: Agent, trainer: str | None) -> Iterator[Finding | str]:
@@ -78,14 +74,14 @@ def _check_script(project: Project, agent: Agent, trainer: str | None) -> Iterat
         return
     if agent.script is None or not agent.script.parses:
         why = "does not parse" if agent.script else "or that of a base class is not in the project"
-        yield f"the script {agent.script_name}: its C# {why}."
+        yield f"The script {agent.script_name}, as its C# {why}."
         return
     script = Script(project.codebase, agent.script, agent.saved_value)
     yield from script_flow.check_episode_begin(agent, script)
     if count := None if agent.effects.sensors else count_observations(script):
         yield from script_spec.check_observations(agent, count)
     else:
-        yield f"the Space Size of {agent.script_name}: what it adds cannot be told from the code."
+        yield f"The Space Size of {agent.script_name}, as its code leaves the count open."
     use = trace_actions(script, "OnActionReceived")
     yield from script_spec.check_thresholds(agent, use, trainer)
     if agent.effects.actions:
@@ -109,14 +105,24 @@ def _differently_set_up(agents: Iterable[Agent]) -> list[Agent]:
     return list(kinds.values())
 
 
+def _limits(project: Project, selection: Selection) -> Iterator[str]:
+    absent = [name for name in selection.asked if name not in project.behaviors]
+    if not selection.stages:
+        yield "Any scene or prefab, as none has a behavior that the config names."
+    elif absent and selection.renamer:
+        yield f"{listed(absent)}, which no scene has, though {selection.renamer} may set the name."
+    if project.package is None:
+        yield "The Unity package's version, which Packages/manifest.json does not tell."
+
+
 def _incomplete(selection: Selection) -> Iterator[str]:
-    for name, behavior in selection.behaviors.items():
+    for name, behavior in selection.behaviors.items() if selection.stages else ():
         alike = [b for b in selection.variants if b.name == name] or [behavior]
         reasons = list(dict.fromkeys(reason for each in alike for reason in each.incomplete))
         if reasons:
             more = len(reasons) - _MOST_REASONS
             told = "; ".join(reasons[:_MOST_REASONS]) + f"; and {more} more" * (more > 0)
-            yield f"part of {name}, whose spec is incomplete: {told}. Try --editor."
+            yield f"Part of {name}, whose spec is incomplete: {told}."
 
 
 def _once_for_each_cause(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -13,6 +13,8 @@ from mla_toolkit.unity.project.layout import Package
 from mla_toolkit.unity.project.problems import Problem
 from mla_toolkit.unity.scripts.codebase import Codebase
 
+_FEW_BEHAVIORS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -84,6 +86,7 @@ class Selection:
     training: tuple[Stage, ...]  # the stages that it trains
     others: tuple[Stage, ...]  # those that use its behaviors and do not train them
     untrainable: tuple[str, ...]  # its behaviors that are in the project, and train nowhere
+    behaviors: Mapping[str, Behavior]  # those to compare with its names, one for each name
 
     @property
     def renamer(self) -> str | None:
@@ -94,17 +97,11 @@ class Selection:
     @property
     def complete(self) -> bool:
         """Whether a name that is not among `behaviors` is surely unused."""
-        return bool(self.stages) and self.renamer is None
+        return self.renamer is None
 
     @property
     def stages(self) -> tuple[Stage, ...]:
         return self.training + self.others
-
-    @cached_property
-    def behaviors(self) -> Mapping[str, Behavior]:
-        """One for each name. Only the stages that train ask for an entry in the config."""
-        resting = (b for stage in self.others for b in stage.variants if b.name in self.untrainable)
-        return _first_of_each_name([*(b for s in self.training for b in s.variants), *resting])
 
     @cached_property
     def variants(self) -> tuple[Behavior, ...]:
@@ -158,12 +155,15 @@ class Project:
         untrainable = [name for name in wanted if name not in trained]
         if trained and not set(names) & set(wanted):  # the config did not ask for these
             untrainable = []
+        resting = [b for stage in others for b in stage.variants if b.name in untrainable]
+        judged = _first_of_each_name([*(b for s in training for b in s.variants), *resting])
         return Selection(
             tuple(names),
             tuple(wanted),
             tuple(training),
             tuple(stage for stage in others if stage not in training),
             tuple(untrainable),
+            judged or self.behaviors,
         )
 
     def _meant_by(self, names: Collection[str]) -> list[str]:
@@ -175,10 +175,9 @@ class Project:
         stages = [stage for stage in self.stages if stage.is_scene and stage.trained]
         if not (names and stages):
             stages = [stage for stage in self.stages if not stage.is_part] or list(self.stages)
-        # Names that match nothing are wrong names only if there is one thing they could be for.
-        if names and len({stage.trained for stage in stages if stage.trained}) > 1:
-            return []
-        return sorted({name for stage in stages for name in stage.names})
+        candidates = sorted({name for stage in stages for name in stage.names})
+        # Names that match nothing say little about which of many environments was meant.
+        return [] if names and len(candidates) > _FEW_BEHAVIORS else candidates
 
     def _homes(self, name: str) -> list[Stage]:
         """The scenes with this behavior. Prefabs count only if there are none: scenes override."""
