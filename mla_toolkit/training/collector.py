@@ -86,7 +86,6 @@ class Collector:
         if len(terminals):
             self._follow(self._arrivals(terminals, worker), worker)
         if len(decisions):
-            self._guard.inspect_masks(decisions, worker)
             self._follow(self._arrivals(decisions, worker), worker)
         if self._groups:
             for agent_id in terminals.agent_id.tolist():

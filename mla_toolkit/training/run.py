@@ -115,13 +115,19 @@ class _Run:
         except KeyboardInterrupt:
             if not self._worth_keeping():
                 raise
-            logger.info(
-                "Interrupted. Saving now; go on later with --resume." * self._training or "Stopped."
-            )
+            if self._training:
+                logger.info("Interrupted. Saving now; go on later with --resume.")
         except PlayerQuit as error:
             if not self._worth_keeping():
                 raise
             logger.warning(f"The run ends here. {error.message}")
+        except (ToolkitError, BrokenPipeError):
+            raise
+        except Exception as error:  # mlagents meets a bad setting with whatever error comes first
+            raise ToolkitError(
+                f"The run failed with {type(error).__name__}: {error}",
+                "mla-validate may know the cause. Add --debug to see where it arose.",
+            ) from error
         finally:
             self._interrupts.saving = True
             try:

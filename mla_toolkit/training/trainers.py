@@ -17,25 +17,37 @@ from mlagents.trainers.sac.trainer import SACTrainer
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.trainer import Trainer
 from mlagents.trainers.training_status import StatusType
+from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
-from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
 from mla_toolkit import files
 from mla_toolkit.checkpoints import status
 from mla_toolkit.checkpoints.safe_saving import SafeSaving
+from mla_toolkit.sac import refusals
 from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, UpdateGuard
-from mla_toolkit.sac.settings import HardenedSACSettings
+from mla_toolkit.sac.policy import QuickPolicy
+from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
 from mla_toolkit.sac.trainer import HardenedSACTrainer
 
 logger = get_logger(__name__)
 
 
 class GuardedUpdates(SafeSaving):
-    """Skips every step of a trainer's optimizers whose gradient is not finite."""
+    """Skips every optimizer step whose gradient is not finite, and chooses actions quickly."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.guard = UpdateGuard(self.brain_name)
+
+    def create_policy(
+        self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
+    ) -> QuickPolicy:
+        refusals.check_spec(self.brain_name, behavior_spec)
+        actor = super().create_policy(parsed_behavior_id, behavior_spec).actor
+        settings = self.trainer_settings.network_settings
+        policy = QuickPolicy(self.seed, behavior_spec, settings, lambda **_: actor, {})
+        policy.behavior_name = self.brain_name
+        return policy
 
     def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: TorchPolicy) -> None:
         super().add_policy(parsed_behavior_id, policy)
@@ -43,23 +55,23 @@ class GuardedUpdates(SafeSaving):
         for part, learner in (own | self.optimizer.reward_signals).items():
             if hasattr(learner, "optimizer"):
                 self.guard.protect(learner.optimizer, part)
-                learner.update = self._counting_skips(learner.update)
+                learner.update = _without_non_finite_statistics(learner.update)
 
     def _updates_are_failing(self) -> bool:
         return self.guard.failing
 
-    def _counting_skips(self, update: Callable[..., dict]) -> Callable[..., dict]:
-        def counted(*args: Any) -> dict:
-            before = self.guard.skipped
-            statistics = update(*args)
-            if skipped := self.guard.skipped - before:
-                self.stats_reporter.add_stat(
-                    SKIPPED_UPDATES_STAT, skipped, StatsAggregationMethod.SUM
-                )
-            # One NaN would blank its statistic for the whole summary period.
-            return {name: value for name, value in statistics.items() if math.isfinite(value)}
+    def _write_summary(self, step: int) -> None:
+        self.stats_reporter.set_stat(SKIPPED_UPDATES_STAT, self.guard.skipped)
+        super()._write_summary(step)
 
-        return counted
+
+def _without_non_finite_statistics(update: Callable[..., dict]) -> Callable[..., dict]:
+    """The NaN of one skipped update would blank its statistic for the whole summary period."""
+
+    def filtered(*args: Any) -> dict:
+        return {name: value for name, value in update(*args).items() if math.isfinite(value)}
+
+    return filtered
 
 
 class GuardedPPOTrainer(GuardedUpdates, PPOTrainer):
@@ -70,6 +82,12 @@ class GuardedPOCATrainer(GuardedUpdates, POCATrainer):
     def _episode_return(self, agent_id: str) -> float:
         group_return = float(self.collected_group_rewards.get(agent_id, 0))
         return super()._episode_return(agent_id) + group_return
+
+
+class WatchedSACTrainer(HardenedSACTrainer):
+    def advance(self) -> None:
+        """Our loop watches its threads, so a failure need not be kept for the main one."""
+        SafeSaving.advance(self)
 
 
 class StockSACTrainer(SafeSaving, SACTrainer):
@@ -110,7 +128,12 @@ class SelfPlayTrainer(GhostTrainer):
         status.entry(self.brain_name)[StatusType.ELO.value] = self.current_elo
 
 
-_REPLACEMENTS = {"ppo": GuardedPPOTrainer, "poca": GuardedPOCATrainer, "sac": StockSACTrainer}
+_REPLACEMENTS = {
+    "ppo": GuardedPPOTrainer,
+    "poca": GuardedPOCATrainer,
+    "sac": StockSACTrainer,
+    TRAINER_NAME: WatchedSACTrainer,
+}
 
 
 @attr.s(auto_attribs=True)
@@ -124,7 +147,7 @@ class TrainerMaker:
         run = self.options.checkpoint_settings
         training, path = not run.inference, str(Path(run.write_path, behavior))
         if settings.trainer_type == "sac" and not self.stock_sac:
-            kind = HardenedSACTrainer
+            kind = WatchedSACTrainer
             hardened = HardenedSACSettings(**attr.asdict(settings.hyperparameters, recurse=False))
             settings = attr.evolve(settings, hyperparameters=hardened)
             logger.info(

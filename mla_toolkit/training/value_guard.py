@@ -17,7 +17,7 @@ logger = get_logger(__name__)
 MOST_BAD_STEPS = 500  # among the latest RECENT_STEPS agent steps of one behavior
 RECENT_STEPS = 5_000
 MOST_REPORTS = 10  # in the log; TensorBoard counts them all
-STATISTIC = "Environment/Rejected Steps"
+STATISTIC = "Guard/Rejected Steps"
 
 
 class Faults(NamedTuple):
@@ -41,7 +41,6 @@ class ValueGuard:
         self._seen = 0
         self._bad_at: deque[int] = deque(maxlen=MOST_BAD_STEPS)
         self._reported: set[str] = set()
-        self._blocked_branches: set[int] = set()
 
     def inspect(self, steps: DecisionSteps | TerminalSteps, worker: int) -> Faults:
         """Report the bad values in `steps`. Bad observations become 0, so the agent can act."""
@@ -52,19 +51,6 @@ class ValueGuard:
         ):
             return _NONE
         return self._locate(steps, worker)
-
-    def inspect_masks(self, decisions: DecisionSteps, worker: int) -> None:
-        """Warn once for each branch in which an agent has no action left."""
-        for branch, blocked in enumerate(decisions.action_mask or ()):
-            if branch in self._blocked_branches or not blocked.any():
-                continue
-            for row in np.flatnonzero(blocked.all(axis=1))[:1]:
-                self._blocked_branches.add(branch)
-                logger.warning(
-                    f"{self.behavior}: agent {decisions.agent_id[row]} of environment {worker} has"
-                    f" every action of branch {branch} masked, so it gets a forbidden one. Leave"
-                    " one action enabled in WriteDiscreteActionMask, such as doing nothing."
-                )
 
     def _locate(self, steps: DecisionSteps | TerminalSteps, worker: int) -> Faults:
         found: dict[int, tuple[float, str]] = {}  # the first bad value of each row, and its place
