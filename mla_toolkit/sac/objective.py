@@ -113,15 +113,18 @@ class Objective:
                 head.mu(hidden), head.log_sigma(hidden), noise
             )
             target = -float(self.networks.continuous)
-            entropies.append(_Entropy(self.read(log_coefficients.continuous), entropy, target, 1.0))
+            entropies.append(
+                _Entropy(self.read(log_coefficients.continuous[None]), entropy, target, 1.0)
+            )
         heads = branch_heads(actor)
         logits = [heads[branch](hidden) for branch in layout.live]
         log_probabilities = layout.log_probabilities(logits, batch.legal)
         counts = layout.legal_counts(batch.legal)
-        for branch, log_p, count in zip(layout.live, log_probabilities, counts, strict=True):
+        by_branch = layout.pick_live(self.read(log_coefficients.discrete[None]))
+        for log_coefficient, log_p, count in zip(by_branch, log_probabilities, counts, strict=True):
             entropies.append(
                 _Entropy(
-                    self.read(log_coefficients.discrete)[branch : branch + 1],
+                    log_coefficient,
                     losses.discrete_entropy(log_p),
                     losses.discrete_entropy_target(count),
                     1.0 / len(layout.live),

@@ -10,6 +10,7 @@ from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.torch_entities import distributions
 from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
+from mlagents.trainers.torch_entities.networks import SimpleActor
 from mlagents_envs.base_env import ActionTuple, DecisionSteps
 from mlagents_envs.logging_util import get_logger
 
@@ -26,8 +27,8 @@ _TWO_PI = 2 * math.pi
 
 
 def draw_generator() -> np.random.Generator:
-    """A generator of its own that follows from the run's seed, which mlagents gives to torch."""
-    return np.random.default_rng(int(torch.randint(2**62, ())))
+    """A generator of its own that follows from the run's seed, which mlagents gives to numpy."""
+    return np.random.default_rng(np.random.randint(2**31, size=4))
 
 
 def _finite(tensor: torch.Tensor) -> np.ndarray:
@@ -38,6 +39,8 @@ def _finite(tensor: torch.Tensor) -> np.ndarray:
 
 class QuickPolicy(TorchPolicy):
     """Runs the network in torch and samples in numpy, for SAC, PPO and POCA actors."""
+
+    actor: SimpleActor
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -31,7 +31,7 @@ def gather(parameters: Sequence[nn.Parameter], flat: Tensor | None = None) -> Te
     return flat
 
 
-def _is_trained(parameter: nn.Parameter) -> bool:
+def _is_trained(parameter: Tensor) -> bool:
     return parameter.requires_grad and parameter.numel() > 0
 
 

@@ -133,19 +133,21 @@ def update(trainer, times=1):
 
 
 def play(trainer, env, steps):
-    """Train on a mock through stock's agent processor. Returns each episode's return."""
+    """Train on a mock through stock's agent processor. Returns each episode's (step, return)."""
     env.reset()
     (name,) = env.behavior_specs
-    action = ActionInfo.empty()
+    action, episodes = ActionInfo.empty(), []
     while trainer.get_step < steps:
         decisions, terminals = env.get_steps(name)
         trainer.manager.add_experiences(decisions, terminals, 0, action)
         trainer.advance()
+        returns = StatsReporter.stats_dict["Agent"].pop("Environment/Cumulative Reward", [])
+        episodes += [(trainer.get_step, value) for value in returns]
         action = trainer.policy.get_action(decisions)
         if len(decisions):
             env.set_actions(name, action.env_action)
         env.step()
-    return list(StatsReporter.stats_dict["Agent"]["Environment/Cumulative Reward"])
+    return episodes
 
 
 def tensors(trainer):

@@ -12,7 +12,7 @@ from mla_toolkit.sac.steps import Steps
 
 # Levels between black and white. A grey pixel is the mean of three 8-bit channels.
 _LEVELS = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 3 * 255}
-_IMAGE_TYPES = [*_LEVELS, np.dtype(np.float32)]
+_IMAGE_TYPES: list[np.dtype] = [*_LEVELS, np.dtype(np.float32)]
 _ROUNDING = 1e-6  # what float32 leaves of a level after dividing and averaging
 
 
@@ -49,7 +49,7 @@ class Rows:
         self._sensors = [f"sensor_{index}" for index in range(len(shape.sensors))]
         sizes = shape.layout.sizes
         # The system hands out zeroed pages only as they are written to.
-        self.columns = {
+        self.columns: dict[str, np.ndarray] = {
             name: np.zeros((capacity, *sensor), np.uint8 if len(sensor) == 3 else np.float32)
             for name, sensor in zip(self._sensors, shape.sensors, strict=True)
         } | {

@@ -63,7 +63,7 @@ class ReplayStore:
             for steps in read_stock_replay(path, self._shape, replay.sequence_length):
                 replay.add(steps)
             return
-        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as saved:
+        with open(path, "rb") as file, np.load(file) as saved:
             if (version := int(saved["format"])) > FORMAT_VERSION:
                 raise ToolkitError(
                     f"{path} has format {version}, and this mla-toolkit reads up to"

@@ -6,11 +6,17 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from mla_toolkit.sac.tuned.program import SWISH, SWISH_GRADIENT
 from mla_toolkit.sac.tuned.symbol import TORCH_FUNCTIONS, Operand, Symbol
 
 Function = TypeVar("Function", bound=Callable[..., Symbol])
 
 _WIDE = 48  # inputs from which sharing a product saves more than adding it up costs
+
+
+def as_matrix(parameter: torch.Tensor) -> torch.Tensor:
+    """How the graph sees a parameter and its gradient: a vector is one row."""
+    return torch.atleast_2d(parameter)
 
 
 def _implements(torch_function: object) -> Callable[[Function], Function]:
@@ -32,6 +38,8 @@ def _sigmoid(x: Symbol) -> Symbol:
 def _multiply(x: Symbol, gate: Symbol) -> Symbol:
     if gate.sigmoid_of is not x:
         return x * gate
+    if x.graph.torch_swish:
+        return x.emit(SWISH).derives(x, lambda g: x.filled(g).emit(SWISH_GRADIENT, x.name))
     swish = x.emit("Mul", gate.name)  # as one operation, its derivative takes fewer passes
     return swish.derives(x, lambda g: g * (gate + swish * (1.0 - gate)))
 
@@ -69,14 +77,13 @@ def _columns(parts: Sequence[Symbol]) -> list[tuple[Symbol, slice]]:
 
 @_implements(torch.nn.functional.linear)
 def _linear(x: Symbol, weight_tensor: torch.Tensor, bias_tensor: torch.Tensor) -> Symbol:
-    weight, bias = Symbol.reading(x.graph, weight_tensor), Symbol.reading(x.graph, bias_tensor)
-    shape = (x.shape[0], weight.shape[0])
+    weight, bias = (Symbol.reading(x.graph, as_matrix(t)) for t in (weight_tensor, bias_tensor))
     # A critic sees the same observations beside two actions: by parts, their product is shared,
     # and the gradient for the actions alone is cheap.
     parts = _columns(x.joined_from or [x])
     result = bias
     for part, columns in parts if x.shape[1] >= _WIDE else _columns([x]):
-        result = part.emit("Gemm", weight[:, columns].name, result.name, transB=1, shape=shape)
+        result = _affine(part, weight[:, columns], result)
 
     def to_part(part: Symbol, columns: slice) -> None:
         block = weight[:, columns].name
@@ -84,13 +91,31 @@ def _linear(x: Symbol, weight_tensor: torch.Tensor, bias_tensor: torch.Tensor) -
 
     for part, columns in parts:
         to_part(part, columns)
-    result.derives(
-        weight, lambda g: result.filled(g).emit("Gemm", x.name, transA=1, shape=weight.shape)
-    )
+    result.derives(weight, lambda g: _sum_of_outer_products(result.filled(g), x))
+    ones = x.new_tensor(np.ones((1, x.shape[0])))
     return result.derives(
-        bias,
-        lambda g: result.filled(g).emit("ReduceSum", x.integers(0), keepdims=0, shape=bias.shape),
+        bias, lambda g: ones.emit("Gemm", result.filled(g).name, shape=bias.shape)
     )
+
+
+# onnxruntime has quick kernels for a product with one row or column, but not if it is transposed.
+
+
+def _affine(x: Symbol, weight: Symbol, offset: Symbol) -> Symbol:
+    outputs, inputs = weight.shape
+    shape = (x.shape[0], outputs)
+    if outputs == 1:
+        return x.emit("Gemm", weight.reshaped(inputs, 1).name, offset.name, shape=shape)
+    return x.emit("Gemm", weight.name, offset.name, transB=1, shape=shape)
+
+
+def _sum_of_outer_products(left: Symbol, right: Symbol) -> Symbol:
+    (rows, height), width = left.shape, right.shape[1]
+    if height == 1:
+        return left.reshaped(1, rows).emit("Gemm", right.name, shape=(1, width))
+    if 4 * width <= height:  # transposing the narrow side and the result is cheaper
+        return _sum_of_outer_products(right, left).emit("Transpose", shape=(height, width))
+    return left.emit("Gemm", right.name, transA=1, shape=(height, width))
 
 
 def differentiate(loss: Symbol, wanted: Sequence[Symbol]) -> list[Symbol | None]:

@@ -13,14 +13,15 @@ from mlagents.trainers.torch_entities.networks import NetworkBody
 from mla_toolkit.sac.batch import Batch
 from mla_toolkit.sac.networks import Networks, normalizers
 from mla_toolkit.sac.objective import Encoded, Objective
-from mla_toolkit.sac.tuned.functions import differentiate
+from mla_toolkit.sac.tuned.functions import as_matrix, differentiate
 from mla_toolkit.sac.tuned.graph import Graph
+from mla_toolkit.sac.tuned.program import Program
 from mla_toolkit.sac.tuned.symbol import Symbol
 from mla_toolkit.sac.weights import Group, Weights
 from mla_toolkit.upstream.network_parts import hidden_layers
 
 _NORMALIZED_RANGE = (-5.0, 5.0)  # stock's
-_WORK_FOR_THREADS = 2e7  # rows times weights; below it, waking threads costs more than they give
+LARGE_LAYER = 1 << 15  # rows times units; below it, the cost of each call outweighs the arithmetic
 
 
 def obstacle(networks: Networks) -> str | None:
@@ -41,7 +42,11 @@ def obstacle(networks: Networks) -> str | None:
 class TunedGradients:
     def __init__(self, objective: Objective, weights: Weights, blank: Batch[np.ndarray]) -> None:
         """`blank` has the shapes of every batch to come, and becomes the graph's input."""
-        graph = Graph()
+        activations = len(blank.done) * objective.networks.actor.network_body.h_size
+        is_large = activations >= LARGE_LAYER
+        threads = torch.get_num_threads() if is_large else 1
+        # With several threads, torch's and onnxruntime's would take turns at waking up.
+        graph = Graph(torch_swish=is_large and threads == 1)
         self._inputs = blank.step_arrays()
         self._noise = np.zeros_like(blank.continuous)
 
@@ -59,11 +64,10 @@ class TunedGradients:
             blank.map(read), read(self._noise)
         )
         self._losses = np.zeros(len(losses), np.float32)
-        outputs = [(loss.name, self._losses[index, ...]) for index, loss in enumerate(losses)]
-        outputs += _gradient_outputs(losses.policy, [weights.actor])
+        outputs = _gradient_outputs(losses.policy, [weights.actor])
         outputs += _gradient_outputs(losses.besides_policy, [weights.critics, weights.coefficients])
-        is_large = len(self._noise) * len(weights.critics.values) >= _WORK_FOR_THREADS
-        self._program = graph.compile(outputs, torch.get_num_threads() if is_large else 1)
+        outputs += [(loss.name, self._losses[index, ...]) for index, loss in enumerate(losses)]
+        self._program = Program(graph, outputs, threads)
 
     def compute(self, batch: Batch[np.ndarray], noise: np.ndarray) -> list[float]:
         """Leave the gradient in the weights' buffer, and return the losses."""
@@ -89,7 +93,10 @@ def _normalized(sensor: Symbol, normalizer: Normalizer | None) -> Any:
 
 
 def _gradient_outputs(loss: Symbol, groups: list[Group]) -> list[tuple[str, np.ndarray]]:
-    wanted = [Symbol.reading(loss.graph, p) for group in groups for p in group.parameters]
-    slots = [slot.numpy() for group in groups for slot in group.gradients]
+    wanted = [
+        Symbol.reading(loss.graph, as_matrix(p)) for group in groups for p in group.parameters
+    ]
+    slots = [as_matrix(slot).numpy() for group in groups for slot in group.gradients]
     gradients = zip(differentiate(loss, wanted), slots, strict=True)
-    return [(gradient.name, slot) for gradient, slot in gradients if gradient is not None]
+    # Last layers first, the order in which backpropagation finishes them.
+    return [(gradient.name, slot) for gradient, slot in gradients if gradient is not None][::-1]

@@ -14,9 +14,8 @@ import numpy as np
 import onnx
 import torch
 
-from mla_toolkit.sac.tuned.graph import Graph
+from mla_toolkit.sac.tuned.graph import Graph, Shape
 
-Shape: TypeAlias = tuple[int, ...]
 # Gradients stay as small as broadcasting allows, down to a plain number, until a shape is needed.
 Operand: TypeAlias = "Symbol | float"
 Pullback: TypeAlias = Callable[[Any], Operand]
@@ -47,8 +46,9 @@ class Symbol:
         return TORCH_FUNCTIONS[function](*args, **(kwargs or {}))
 
     def emit(self, operator: str, *others: str, shape: Shape | None = None, **attrs: Any) -> Symbol:
-        name = self.graph.node(operator, self.name, *others, **attrs)
-        return Symbol(self.graph, name, self.shape if shape is None else shape)
+        shape = self.shape if shape is None else shape
+        name = self.graph.node(operator, (self.name, *others), shape, **attrs)
+        return Symbol(self.graph, name, shape)
 
     def derives(self, source: Operand, pullback: Pullback) -> Symbol:
         if isinstance(source, Symbol):
@@ -69,6 +69,14 @@ class Symbol:
             return gradient
         return gradient.emit("Expand", self.integers(*self.shape), shape=self.shape)
 
+    def reshaped(self, *shape: int) -> Symbol:
+        """Not differentiated: it serves the operations here, and not the objective."""
+        return (
+            self
+            if shape == self.shape
+            else self.emit("Reshape", self.integers(*shape), shape=shape)
+        )
+
     def detach(self) -> Symbol:
         return Symbol(self.graph, self.name, self.shape)
 
@@ -83,7 +91,13 @@ class Symbol:
 
     def _combine(self, operator: str, other: Operand) -> Symbol:
         other = other if isinstance(other, Symbol) else self.new_tensor(other)
-        return self.emit(operator, other.name, shape=np.broadcast_shapes(self.shape, other.shape))
+        shape = np.broadcast_shapes(self.shape, other.shape)
+        # onnxruntime walks a column element by element beside a scalar of lower rank.
+        left, right = (
+            side.reshaped(1, 1) if side.shape in ((), (1,)) and shape[1:] == (1,) else side
+            for side in (self, other)
+        )
+        return left.emit(operator, right.name, shape=shape)
 
     def __add__(self, other: Operand) -> Symbol:
         return self.elementwise("Add", other, lambda g: g, lambda g: g)
@@ -113,16 +127,14 @@ class Symbol:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def __getitem__(self, index: slice | tuple[slice, slice]) -> Symbol:
-        """A range of the last axis."""
-        columns = index[-1] if isinstance(index, tuple) else index
-        start, stop, _ = columns.indices(self.shape[-1])
+    def __getitem__(self, index: tuple[slice, slice]) -> Symbol:
+        """Every row of a range of columns."""
+        start, stop, _ = index[1].indices(self.shape[-1])
         if stop - start == self.shape[-1]:
             return self
         bounds = (self.integers(start), self.integers(stop), self.integers(-1))
         result = self.emit("Slice", *bounds, shape=(*self.shape[:-1], stop - start))
-        leading = [0] * (len(self.shape) - 1)
-        pads = self.integers(*leading, start, *leading, self.shape[-1] - stop)
+        pads = self.integers(0, start, 0, self.shape[-1] - stop)
         return result.derives(self, lambda g: result.filled(g).emit("Pad", pads, shape=self.shape))
 
     def exp(self) -> Symbol:

@@ -1,0 +1,182 @@
+"""Milliseconds for one SAC update, sampling included, on one thread: stock, ours and the peers.
+
+python benchmarks/sac_update.py [--peers] [--shapes NAME ...] [--chart FILE.png]
+
+--peers adds Stable-Baselines3 and SBX. They need a newer numpy than mlagents allows, so the first
+use installs them into an environment of their own, .tools/peers.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+import numpy as np
+import psutil
+import torch
+from timing import BATCHED, milliseconds
+
+from mla_toolkit.sac.tuned.graph import Graph
+from mla_toolkit.sac.tuned.program import Program
+from mla_toolkit.specs import BehaviorSpec
+from tests.sac.support import OURS, STOCK, fill, make_trainer, spec_of, update
+
+PEERS = ("stable-baselines3", "sbx-rl")
+
+
+class Shape(NamedTuple):
+    spec: BehaviorSpec
+    batch: int
+    network: dict[str, Any]
+    target: float
+    stored: int = 10_240
+
+    @property
+    def dense(self) -> bool:
+        return self.spec.continuous > 0
+
+
+def layers(count: int, units: int, **more: Any) -> dict[str, Any]:
+    return {"num_layers": count, "hidden_units": units, **more}
+
+
+LSTM = {"sequence_length": 64, "memory_size": 128}
+SHAPES = {
+    "3DBall": Shape(spec_of(2, (), [(8,)]), 64, layers(2, 64, normalize=True), 15),
+    "Racecar": Shape(spec_of(2, (), [(2,)]), 1024, layers(2, 128), 8),
+    "Walker": Shape(spec_of(39, (), [(243,)]), 1024, layers(3, 256, normalize=True), 2.7),
+    "GridWorld": Shape(spec_of(0, (5,), [(3, 64, 84), (2,)], 1), 128, layers(1, 128), 1.5, 1024),
+    "Hallway": Shape(spec_of(0, (5,), [(105,), (3,)]), 512, layers(2, 128, memory=LSTM), 1.5),
+}
+
+
+def trainer_for(shape: Shape, kind: str, folder: str, **hyper: Any) -> Any:
+    trainer = make_trainer(
+        Path(folder),
+        shape.spec,
+        kind,
+        network=shape.network,
+        batch_size=shape.batch,
+        buffer_size=shape.stored,
+        **hyper,
+    )
+    fill(trainer, shape.spec, shape.stored // 64, 64)
+    return trainer
+
+
+def measure(shape: Shape) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        stock = trainer_for(shape, STOCK, folder)
+        plain = trainer_for(shape, OURS, folder, tuned_update=False)
+        times = {"stock": milliseconds(lambda: update(stock))}
+        times["plain"] = milliseconds(lambda: update(plain))
+        if shape.dense:
+            tuned = trainer_for(shape, OURS, folder)
+            times["tuned"] = milliseconds(lambda: update(tuned))
+            times["tuned batched"] = milliseconds(lambda: update(tuned, BATCHED)) / BATCHED
+        return times
+
+
+def best_gigaflops() -> float:
+    """onnxruntime's best rate over square matrices that fit in cache."""
+    rates = []
+    for size in (128, 256, 384):
+        graph = Graph()
+        left, right, product = (np.ones((size, size), np.float32) for _ in range(3))
+        name = graph.node("Gemm", (graph.input(left), graph.input(right)), product.shape)
+        rates.append(2e-6 * size**3 / milliseconds(Program(graph, [(name, product)], 1).run, 0.5))
+    return max(rates)
+
+
+def megaflops(shape: Shape) -> float:
+    """The matrix products that an update of stock's five networks cannot do without."""
+    (observations,), actions = shape.spec.observations[0].shape, shape.spec.continuous
+    units = shape.network["hidden_units"]
+    inner = (shape.network["num_layers"] - 1) * units
+    # Forward: actor, V, target, and each Q twice. Backward: all but the target. Weights: four.
+    per_unit = 17 * inner + 9 * observations + (8 + 3 * 2) * actions + 14
+    return 2e-6 * shape.batch * units * per_unit
+
+
+def measure_peers(shapes: dict[str, Shape]) -> dict[str, dict[str, float]]:
+    home = ROOT / ".tools" / "peers"
+    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    if not python.exists():
+        venv.create(home, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS], check=True)
+    sizes = {
+        name: [
+            shape.batch,
+            shape.network["num_layers"],
+            shape.network["hidden_units"],
+            *shape.spec.observations[0].shape,
+            shape.spec.continuous,
+        ]
+        for name, shape in shapes.items()
+        if shape.dense
+    }
+    command = [python, ROOT / "benchmarks" / "peer_updates.py", json.dumps(sizes)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def print_table(results: dict[str, dict[str, float]], gigaflops: float) -> None:
+    columns = list(dict.fromkeys(column for times in results.values() for column in times))
+    print(f"| Shape | {' | '.join(columns)} | Against stock | Target | Share of floor |")
+    print("|---" * (len(columns) + 4) + "|")
+    for name, times in results.items():
+        shape, ours = SHAPES[name], times.get("tuned", times["plain"])
+        gain = times["stock"] / ours
+        cells = [f"{times[column]:.3g}" if column in times else "" for column in columns]
+        cells += [f"{gain:.1f}×", f"{shape.target}× {'met' if gain >= shape.target else 'MISSED'}"]
+        cells.append(f"{megaflops(shape) / gigaflops / ours:.0%}" if shape.dense else "")
+        print(f"| {name} | {' | '.join(cells)} |")
+    print(f"\nThe floor is the update's matrix products at {gigaflops:.0f} GFLOP/s.")
+
+
+def draw(results: dict[str, dict[str, float]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    dense = {name: times for name, times in results.items() if SHAPES[name].dense}
+    figure = Figure(figsize=(3.6 * len(dense), 2.6), layout="constrained")
+    for index, (name, times) in enumerate(dense.items(), 1):
+        axes = figure.add_subplot(1, len(dense), index, title=name, xlabel="speed against stock")
+        colours = [
+            "tab:blue" if label.startswith(("tuned", "plain")) else "grey" for label in times
+        ]
+        bars = axes.barh(list(times), [times["stock"] / ms for ms in times.values()], color=colours)
+        axes.bar_label(bars, fmt="%.1f×", padding=2)
+        axes.margins(x=0.2)
+        axes.invert_yaxis()
+    figure.savefig(path, dpi=90)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", action="store_true")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--chart", type=Path)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    process = psutil.Process()
+    if hasattr(process, "cpu_affinity"):  # JAX has no thread setting; macOS has no affinity
+        process.cpu_affinity(process.cpu_affinity()[-1:])
+    shapes = {name: SHAPES[name] for name in args.shapes}
+    peers = measure_peers(shapes) if args.peers else {}
+    results = {name: measure(shape) | peers.get(name, {}) for name, shape in shapes.items()}
+    print_table(results, best_gigaflops())
+    if args.chart:
+        draw(results, args.chart)
+
+
+if __name__ == "__main__":
+    main()
