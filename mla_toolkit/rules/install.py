@@ -71,7 +71,7 @@ def check_packages(installed: Installation) -> Iterator[Finding]:
     if mlagents is None:
         yield MLAGENTS_ABSENT.finding(
             f"mlagents is not installed in {where}, so no install was checked.",
-            "To check the one that you train with, add --python PATH.",
+            "Name the Python that you train with by --python PATH.",
         )
         return
     name = f"mlagents {installed.version_text('mlagents')}"

@@ -80,6 +80,8 @@ CASES = [  # (the one finding, a config that has it, a near miss that is clean)
     ("error misplaced-key", kart(rest="  engine_settings: {width: 8}"), kart()),
     ("error missing-key", rewards("extrinsic: {}, gail: {}"), rewards("extrinsic: {}, rnd: {}")),
     ("error missing-key", parameter("{sampler_type: uniform}"), parameter("3")),
+    ("error missing-key", parameter("{min_value: 1, max_value: 2}"), parameter("true")),
+    ("info ignored-setting", kart(rest="    self_play:"), kart(rest="    self_play: null")),
     ("info deprecated-key", kart("framework: pytorch"), kart()),
     (
         "warning deprecated-key",

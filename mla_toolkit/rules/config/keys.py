@@ -52,7 +52,7 @@ _RETIRED = {
 def check_keys(config: Config) -> Iterator[Finding | str]:
     strays = [(section, node) for section in config.root.walk() for node in section.strays]
     for section, node in strays[:MOST_STRAYS]:
-        if not _awaits_trainer_type(config, section, node):
+        if not (_awaits_trainer_type(config, section, node) or _is_shapeless_sampler(section)):
             yield from _stray(config, section, node)
     if len(strays) > MOST_STRAYS:
         yield f"{len(strays) - MOST_STRAYS:,} more unknown keys."
@@ -68,6 +68,13 @@ def _awaits_trainer_type(config: Config, section: Setting, node: Node) -> bool:
         return False
     unnamed = not trainer.has("trainer_type")
     return unnamed and any(choice for _, choice in homes(node.key.text, config.schema))
+
+
+def _is_shapeless_sampler(section: Setting) -> bool:
+    """One finding that shows a sampler's form helps more than one for each of its keys."""
+    key = "sampler_parameters"
+    needs_it = key in section.schema.get("required", ())
+    return needs_it and key not in section.children and not section.hints_at(key)
 
 
 def _stray(config: Config, section: Setting, node: Node) -> Iterator[Finding]:
@@ -173,9 +180,15 @@ def _missing(section: Setting) -> Iterator[Finding]:
         if key not in section.children and not section.hints_at(key) and key not in strays_above
     ]
     if missing:
+        fix = f"Add {listed(f'`{key}:`' for key in missing)} to it."
+        if _is_shapeless_sampler(section):
+            fix = (
+                "Write a plain number, or a sampler such as {sampler_type: uniform,"
+                " sampler_parameters: {min_value: 1, max_value: 2}}."
+            )
         yield MISSING_KEY.finding(
             f"{label(section)} has no {listed(missing)}, so mlagents refuses the config.",
-            f"Add {listed(f'`{key}:`' for key in missing)} to it.",
+            fix,
             section.place,
             behavior=section.behavior,
         )

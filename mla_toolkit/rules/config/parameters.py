@@ -6,8 +6,7 @@ from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.rules.config.rewards import IGNORED_SETTING
-from mla_toolkit.rules.config.values import OUT_OF_RANGE
+from mla_toolkit.rules.config.values import IGNORED_SETTING, OUT_OF_RANGE
 from mla_toolkit.rules.config.wording import label, listed
 
 NON_ASCII_PARAMETER = Rule(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.rules.config.values import WRONG_TYPE
+from mla_toolkit.rules.config.values import IGNORED_SETTING, WRONG_TYPE
 from mla_toolkit.rules.config.wording import listed
 
 NO_REWARD_SIGNALS = Rule(
@@ -27,14 +27,6 @@ POCA_REWARD_SIGNAL = Rule(
     Severity.WARNING,
     "POCA is given a reward signal other than `extrinsic`.",
     "mlagents runs it, but says that it is unsupported and that results may be unexpected.",
-)
-IGNORED_SETTING = Rule(
-    "ignored-setting",
-    Severity.WARNING,
-    "A valid setting has no effect where it stands.",
-    "The extrinsic reward has no network, so `network_settings` under it does nothing; it is"
-    " usually indented too far. Curiosity, GAIL and RND ignore `memory`. The last lesson's"
-    " `completion_criteria` is never used, which is an info.",
 )
 
 

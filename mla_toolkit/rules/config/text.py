@@ -46,7 +46,7 @@ FILE_ENCODING = Rule(
     " UTF-16, which PowerShell's `>` writes, is refused everywhere. On Windows a byte order mark"
     " corrupts the first key, and letters outside ASCII are garbled. This is an error if it happens"
     " on this machine, and a warning if it would happen on another. For an error, `--fix` saves the"
-    " file as UTF-8 if that is enough.",
+    " file as UTF-8 if that is enough. mla-learn reads every encoding.",
 )
 OLD_FORMAT = Rule(
     "old-config-format",
@@ -67,7 +67,8 @@ _START = "Start with `behaviors:`, then your Behavior Name indented below it, th
 
 
 def check_text(config: Config) -> Iterator[Finding]:
-    if not (config.error and forbidden_blanks(config.text) and config.encoding == Encoding()):
+    odd_spaces = config.error and config.encoding == Encoding() and forbidden_blanks(config.text)
+    if not (config.launch.mended or odd_spaces):
         yield from _encoding(config)
     if config.error:
         yield _syntax(config, config.error)

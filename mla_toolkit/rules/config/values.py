@@ -49,6 +49,15 @@ UNUSUAL_VALUE = Rule(
     "A value runs, but is very likely a slip.",
     "Such as a learning rate of 0, or of `3e4` for `3e-4`, or a negative reward strength.",
 )
+IGNORED_SETTING = Rule(
+    "ignored-setting",
+    Severity.WARNING,
+    "A valid setting has no effect where it stands.",
+    "The extrinsic reward has no network, so `network_settings` under it does nothing; it is"
+    " usually indented too far. Curiosity, GAIL and RND ignore `memory`. It is an info for the"
+    " last lesson's `completion_criteria`, and for a `self_play:` or `memory:` with nothing below"
+    " it, which turns that feature off.",
+)
 
 _KINDS = {
     "integer": "a whole number",
@@ -72,6 +81,14 @@ def check_values(config: Config) -> Iterator[Finding]:
                 behavior=setting.behavior,
                 edits=_edits(config, setting),
             )
+        elif _is_left_blank(setting):
+            yield IGNORED_SETTING.finding(
+                f"{setting.key} has nothing below it, which turns it off.",
+                f"To turn it on with its defaults, write `{setting.key}: {{}}`.",
+                setting.place,
+                behavior=setting.behavior,
+                severity=Severity.INFO,
+            )
         elif _is_misread_name(setting) and setting.node.key:
             name = setting.node.key.text
             yield MISREAD_VALUE.finding(
@@ -80,6 +97,13 @@ def check_values(config: Config) -> Iterator[Finding]:
                 setting.node.key_place,
                 edits=rewrite(config, setting.node.key, f'"{name}"') if name.isalnum() else (),
             )
+
+
+def _is_left_blank(setting: Setting) -> bool:
+    """An explicit null is meant, and mlagents writes one into every run's configuration.yaml."""
+    optional = setting.key in ("self_play", "memory") and kind_of(setting.schema) == "null"
+    followed = setting.parent is not None and setting.parent.strays
+    return optional and setting.in_file and not setting.node.text and not followed
 
 
 def _is_misread_name(setting: Setting) -> bool:
@@ -163,6 +187,8 @@ def _retype(setting: Setting) -> str:
         return "Write each argument as an item of a list: [--level, '2']."
     if re.search(r"\w[:=]\S", text) and kind == "object":
         return "Write `key: value`, with a space after the colon."
+    if kind == "object" and isinstance(setting.node.value, list):
+        return "Remove the `- ` before its entries."
     if kind == "array":
         return "Start each entry with `- `, or write them in [brackets]."
     if kind in ("integer", "number") and any(letter.isdigit() for letter in text):
