@@ -5,10 +5,12 @@ import re
 import pytest
 import yaml
 
+from mla_toolkit.mock.catalog import locate
 from tests.conftest import ROOT
 from tests.support.players import run_stock, write_spec
 
 pytestmark = pytest.mark.slow
+MANY = {"agents": 4}  # stock's time goes by the message, not by the agent
 
 
 def last(statistic, result):
@@ -19,7 +21,12 @@ def last(statistic, result):
 def config(trainer_type="ppo", steps=3000, **more):
     settings = {
         "trainer_type": trainer_type,
-        "hyperparameters": {"batch_size": 64, "buffer_size": 256, "learning_rate": 0.003},
+        "hyperparameters": {
+            "batch_size": 32,
+            "buffer_size": 160,
+            "learning_rate": 0.003,
+            "learning_rate_schedule": "constant",
+        },
         "network_settings": {"hidden_units": 32, "num_layers": 1},
         "reward_signals": {"extrinsic": {"gamma": 0.5}},
         "max_steps": steps,
@@ -56,4 +63,6 @@ def test_self_play_gains_elo_on_teams(tmp_path, free_port):
 def test_the_shipped_ppo_config_learns_to_drive(tmp_path, free_port):
     shipped = yaml.safe_load((ROOT / "configs" / "racecar_ppo.yaml").read_text(encoding="utf-8"))
     shipped["behaviors"]["Racecar"]["max_steps"] = 8000
-    assert last("Mean Reward", run_stock(shipped, "racecar-broken", tmp_path, free_port)) > 5
+    karts = yaml.safe_load(locate("racecar-broken").read_text(encoding="utf-8"))
+    mock = write_spec(tmp_path / "karts.yaml", "Racecar", **karts["behaviors"]["Racecar"] | MANY)
+    assert last("Mean Reward", run_stock(shipped, mock, tmp_path, free_port)) > 5
