@@ -19,7 +19,7 @@ from mla_toolkit.models.conduct import Conduct, observe
 from mla_toolkit.models.model import Model, ModelError
 from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
 from mla_toolkit.models.plot import Subject, draw, refuse_unplottable
-from mla_toolkit.models.reading import behavior_name, read_model
+from mla_toolkit.models.reading import read_model
 from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.rules.onnx import conduct as conduct_rules
 from mla_toolkit.rules.onnx import provenance, setting
@@ -83,8 +83,7 @@ class _Target:
 
     @property
     def behavior(self) -> str:
-        folder = runs.folder_of(Path(self.model.label))
-        return folder.behavior if folder else behavior_name(self.model.label)
+        return runs.behavior_of_file(Path(self.model.label))
 
 
 @dataclass
@@ -110,8 +109,11 @@ def _folder_targets(
             if folders
             else "Give a model, or the folder of one run: results/<run id>.",
         )
-    if named := [file for file in files if behavior == behavior_name(file).removesuffix("-best")]:
+    if named := [file for file in files if behavior == runs.behavior_of_file(file)]:
         files = named
+    elif behavior and len(files) > 1:  # with one model, it can only mean the source's behavior
+        listed = ", ".join(file.name for file in files)
+        raise ToolkitError(f"There is no model of {behavior} in {path}.", f"It has: {listed}.")
     else:
         sheet.findings += [provenance.no_model(f.path) for f in folders if not runs.models_of(f)]
     if given and len(files) > 1:
@@ -198,7 +200,8 @@ def _conduct(
     conduct = observe(model, real)
     if not conduct.ran:
         found += () if explained else conduct_rules.check_runs(model, conduct)
-        sheet.unchecked.append(f"how {model.label} behaves, since it does not run as it should.")
+        reason = f"onnxruntime says {conduct.failure}" if conduct.failure else "it is misshapen"
+        sheet.unchecked.append(f"how {model.label} behaves: {reason}.")
     if not conduct.repeatable:
         sheet.unchecked.append(
             f"whether agents are independent and observations matter in {model.label}: it draws"

@@ -7,15 +7,17 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mla_toolkit.api.onnx_sources import choose_behavior
+from mla_toolkit.checkpoints.runs import behavior_of_file
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.episodes import Score, play
 from mla_toolkit.models.fit import misfits
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.policy import OnnxPolicy
-from mla_toolkit.models.reading import behavior_name, read_model
+from mla_toolkit.models.reading import read_model
 from mla_toolkit.rules.onnx.contract import check_contract
 from mla_toolkit.sources import SourceRequest, open_environment
 from mla_toolkit.specs import Behavior
@@ -109,7 +111,7 @@ def _find_behavior(
     environment: Connection, model: Model, source: SourceRequest, wanted: str | None
 ) -> Behavior:
     """Behaviors may appear late, so wait as long as a probe does for one that suits."""
-    likely = behavior_name(model.label).removesuffix("-best")
+    likely = behavior_of_file(Path(model.label))
     environment.reset()
     for _ in range(source.probe_steps):
         seen = environment.behaviors()

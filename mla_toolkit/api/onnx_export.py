@@ -24,7 +24,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models import names
 from mla_toolkit.models.comparison import Parity
 from mla_toolkit.models.model import Model, ModelError
-from mla_toolkit.models.reading import behavior_name, model_behavior
+from mla_toolkit.models.reading import model_behavior
 from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.sources import Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior, BehaviorSpec
@@ -82,8 +82,7 @@ def export_model(
 
 def _jobs(path: Path, behavior: str | None, into_folder: bool) -> Iterator[_Job]:
     if not os.path.isdir(path):
-        folder = runs.folder_of(path)
-        yield _Job(folder.behavior if folder else behavior_name(path), path, load_checkpoint(path))
+        yield _Job(runs.behavior_of_file(path), path, load_checkpoint(path))
         return
     found = {
         f.behavior: each for f in runs.behavior_folders(path) if (each := runs.checkpoints_of(f))

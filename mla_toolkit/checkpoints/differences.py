@@ -61,8 +61,9 @@ def spec_differences(
 
 def encoded_size(stored: Architecture, sensor: ObservationSpec) -> int:
     """How many values a sensor adds to the body's input. Entities go through attention instead."""
-    sizes = {SensorKind.VECTOR: sensor.shape[0], SensorKind.IMAGE: stored.network.hidden_units}
-    return sizes.get(sensor.kind, 0)
+    if sensor.kind is SensorKind.VECTOR:
+        return sensor.shape[0]
+    return stored.network.hidden_units if sensor.kind is SensorKind.IMAGE else 0
 
 
 def _sensor_differences(stored: Architecture, sensors: tuple[ObservationSpec, ...]) -> list[str]:

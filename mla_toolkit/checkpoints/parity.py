@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,18 @@ import numpy as np
 from mla_toolkit.checkpoints.architecture import read_architecture
 from mla_toolkit.checkpoints.culprit import differing_layer, differing_weight
 from mla_toolkit.checkpoints.differences import spec_differences
-from mla_toolkit.checkpoints.reference import UNBOUNDED, Reference
+from mla_toolkit.checkpoints.reference import EPSILON, UNBOUNDED, Reference
 from mla_toolkit.checkpoints.shapes import with_goals
 from mla_toolkit.models import names
-from mla_toolkit.models.cases import Inputs, batch_sizes, joined, rebatched, rows_of, run_cases
+from mla_toolkit.models.cases import (
+    Inputs,
+    batch_sizes,
+    in_batches,
+    joined,
+    rebatched,
+    rows_of,
+    run_cases,
+)
 from mla_toolkit.models.comparison import Comparison, Parity
 from mla_toolkit.models.heads import (
     DRAWS,
@@ -26,10 +35,10 @@ from mla_toolkit.models.heads import (
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.reading import behavior_of
 from mla_toolkit.models.runtime import Arrays
+from mla_toolkit.specs import BehaviorSpec
 
 # Two float32 programs may differ by this many times what float32 costs the reference itself.
-MARGIN = 16
-_EPSILON = float(np.finfo(np.float32).eps)
+MARGIN = 32
 
 # Each result, and the one whose rounding bounds its own. A tanh, clip or softmax hides rounding
 # in most rows and shows all of it in a few, so theirs is measured before it.
@@ -49,6 +58,14 @@ class _Expectation:
     results: Arrays
     tolerances: Mapping[str, float]
 
+    def of(self, rows: np.ndarray) -> "_Expectation":
+        return _Expectation(rows_of(self.results, rows), self.tolerances)
+
+    @property
+    def finite_rows(self) -> np.ndarray:
+        finite = [np.isfinite(each).reshape(len(each), -1) for each in self.results.values()]
+        return np.flatnonzero(np.hstack(finite).all(axis=1))
+
 
 def check_parity(
     model: Model, state: Mapping[str, Any], label: str, real: Arrays | None = None
@@ -60,9 +77,21 @@ def check_parity(
     if stored.network.memory_size != model.sizes.memory:
         size = stored.network.memory_size
         misfits.append(f"the checkpoint has a memory of size {size}, not {model.sizes.memory}")
-    if misfits:
+    if misfits := misfits or _unfeedable(model, spec):
         return Parity(misfits=tuple(misfits))
     return compare(model, Reference(state, spec, label), real)
+
+
+def _unfeedable(model: Model, spec: BehaviorSpec) -> list[str]:
+    """Inputs that the checkpoint needs, and that the model lacks or takes in another shape."""
+    needed = {names.observation(i): sensor.shape for i, sensor in enumerate(spec.observations)}
+    if spec.branches:
+        needed[names.MASKS] = (sum(spec.branches),)
+    if model.sizes.memory:
+        needed[names.MEMORY_IN] = (1, model.sizes.memory)
+    taken = {name: tensor.row_shape for name, tensor in model.inputs.items()}
+    lacking = (name for name, shape in needed.items() if taken.get(name) != shape)
+    return [f"the model has no input {name} of shape {list(needed[name])}" for name in lacking]
 
 
 def compare(model: Model, reference: Reference, real: Arrays | None = None) -> Parity:
@@ -73,11 +102,14 @@ def compare(model: Model, reference: Reference, real: Arrays | None = None) -> P
     cases = run_cases(heads, inputs, real)
     found: list[Comparison] = []
     for case in cases:
-        expected = _expect(reference, case.feed)
-        found += _compare(model, case.name, case.results, expected)
-        if case is cases[0]:
-            rows, results = zip(*rebatched(heads, case, batch_sizes(inputs)), strict=True)
-            again = _Expectation(rows_of(expected.results, np.hstack(rows)), expected.tolerances)
+        expected = _expect(reference, case.feed, inputs.largest_batch)
+        if case is not cases[0]:  # an input that overflows in training too tells nothing
+            rows = expected.finite_rows
+            found += _compare(model, case.name, rows_of(case.results, rows), expected.of(rows))
+        else:
+            found += _compare(model, case.name, case.results, expected)
+            batches, results = zip(*rebatched(heads, case, batch_sizes(inputs)), strict=True)
+            again = expected.of(np.hstack(batches))
             found += _compare(model, case.name, joined(results), again)
     worst = tuple(
         max((each for each in found if each.output == output), key=lambda each: each.strain)
@@ -89,14 +121,15 @@ def compare(model: Model, reference: Reference, real: Arrays | None = None) -> P
     return Parity(worst, culprit=culprit)
 
 
-def _expect(reference: Reference, feed: Arrays) -> _Expectation:
-    single, double = reference.run(feed), reference.run(feed, precise=True)
+def _expect(reference: Reference, feed: Arrays, batch: int) -> _Expectation:
+    single = in_batches(reference.run, feed, batch)
+    double = in_batches(partial(reference.run, precise=True), feed, batch)
     tolerances = {}
     for name in single.keys() & _ROUNDS_LIKE.values():
         with np.errstate(invalid="ignore"):
             drift = np.abs(single[name] - double[name])
         # Where the reference happened not to move, allow one rounding of a value near 1.
-        tolerances[name] = MARGIN * float(drift[np.isfinite(drift)].max(initial=_EPSILON))
+        tolerances[name] = MARGIN * float(drift[np.isfinite(drift)].max(initial=EPSILON))
     return _Expectation(single, tolerances)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from mlagents.torch_utils import torch
 from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings
 from mlagents.trainers.torch_entities.agent_action import AgentAction
+from mlagents.trainers.torch_entities.layers import LSTM, Swish
 
 from mla_toolkit.checkpoints.architecture import Network, read_architecture
 from mla_toolkit.checkpoints.differences import spec_differences
@@ -22,6 +23,7 @@ from mla_toolkit.upstream import actor as stock
 from mla_toolkit.upstream import state_keys as keys
 
 UNBOUNDED = "sample before tanh or clip"
+EPSILON = float(np.finfo(np.float32).eps)
 
 
 class Reference:
@@ -43,7 +45,7 @@ class Reference:
                 f"{label} does not fit a network of mlagents 1.1: {' '.join(str(error).split())}",
                 "Networks of custom trainers are not supported.",
             ) from error
-        self._precise = copy.deepcopy(self.actor).double()
+        self._precise = _with_coarse_activations(copy.deepcopy(self.actor).double())
         own = keys.policy_weights(self.actor.state_dict())
         self.weights: Arrays = {key: value.numpy() for key, value in own.items()}
 
@@ -64,7 +66,7 @@ class Reference:
         return found
 
     def run(self, feed: Arrays, precise: bool = False) -> Arrays:
-        """In float32 as training did, or with `precise` in float64."""
+        """In float32 as training did, or with `precise` in float64, to see what rounding does."""
         actor, dtype = (self._precise, torch.float64) if precise else (self.actor, torch.float32)
         given = {name: torch.from_numpy(array).to(dtype) for name, array in feed.items()}
         observations = [given[names.observation(i)] for i in range(len(self.spec.observations))]
@@ -115,6 +117,25 @@ class Reference:
             for hook in hooks:
                 hook.remove()
         return seen
+
+
+def _with_coarse_activations(actor: Any) -> Any:
+    """Let every sigmoid and tanh be off by one float32 rounding of 1.
+
+    onnxruntime's are accurate to that much, while torch's keep their precision near 0. Without
+    this, a network whose units are mostly switched off would seem to have no rounding at all.
+    """
+    rng = np.random.default_rng(0)
+
+    def error(like: Any) -> Any:
+        return torch.from_numpy(EPSILON * rng.uniform(-1, 1, like.shape))
+
+    for layer in actor.modules():
+        if isinstance(layer, Swish):
+            layer.register_forward_hook(lambda _, given, out: out + given[0] * error(out))
+        elif isinstance(layer, LSTM):
+            layer.register_forward_hook(lambda _, given, out: [each + error(each) for each in out])
+    return actor
 
 
 def _channels_first(spec: BehaviorSpec) -> BehaviorSpec:

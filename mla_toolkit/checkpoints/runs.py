@@ -73,6 +73,12 @@ def folder_of(file: Path) -> BehaviorFolder | None:
     return own if named or behavior_name(file) == own.behavior != file.stem else None
 
 
+def behavior_of_file(file: Path) -> str:
+    """The behavior that a model or checkpoint seems to be for, from its name and its folder."""
+    folder = folder_of(file)
+    return folder.behavior if folder else behavior_name(file).removesuffix("-best")
+
+
 def likely_checkpoints(model: Path) -> list[Path]:
     """The checkpoints that a model may have come from, the likeliest first."""
     folder = folder_of(model)

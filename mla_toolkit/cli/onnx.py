@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import io
 import sys
-import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -180,7 +179,8 @@ def _repair(args: argparse.Namespace) -> int:
         lines = [
             f"Wrote {args.output}, with the missing tanh, and verified it.",
             "Its deterministic actions are now those that the policy was trained with. They will"
-            " differ from what the game got before, so test the game again. On typical inputs they"
+            " differ from what the game got before, so test the game again.",
+            "On typical inputs they"
             f" move by up to {repair.largest_change:.3g}, and {repair.outside_share:.0%} of the old"
             " ones lay outside [-1, 1]. Sampled actions are unchanged.",
         ]
@@ -231,6 +231,4 @@ def _show(tables: Iterable[Table], paragraphs: Iterable[str]) -> None:
     write_text(report, text)
     print(text.getvalue().removesuffix(f"{summary_line(report)}\n"), end="")  # nothing to count
     for paragraph in paragraphs:
-        print(
-            textwrap.fill(printable(paragraph), 100, break_long_words=False, break_on_hyphens=False)
-        )
+        print(printable(paragraph))

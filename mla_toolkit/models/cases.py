@@ -1,7 +1,7 @@
 """Inputs to try a model on: plausible ones, extreme ones, real ones and a long episode."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ TYPICAL, EXTREME, REAL, EPISODE = "typical", "extreme", "real", "episode"
 _MOST_REAL_ROWS = 256
 _VALUES_PER_CASE = 2**18  # bounds the rows of a case, so that images stay quick
 _FEWEST_ROWS = 8
+_MOST_ENTITY_COUNTS = 257  # attention costs the square of the count, in each row
 
 Statistics = Mapping[str, tuple[np.ndarray, np.ndarray]]  # mean and deviation, by input
 
@@ -51,8 +52,10 @@ class Inputs:
         self._statistics = own | dict(statistics or {})
         values = sum(math.prod(tensor.row_shape) for tensor in model.observations)
         self._affordable = max(_VALUES_PER_CASE // max(values, 1), _FEWEST_ROWS)
-        entities = [t.row_shape[0] for t in model.observations if len(t.row_shape) == 2]
-        self.rows = max(min(self._affordable, 2 * LARGEST_BATCH), max(entities, default=0) + 1)
+        counts = 1 + sum(t.row_shape[0] for t in model.observations if len(t.row_shape) == 2)
+        self.rows = max(min(self._affordable, 2 * LARGEST_BATCH), min(counts, _MOST_ENTITY_COUNTS))
+        is_huge = values > _VALUES_PER_CASE or counts > _MOST_ENTITY_COUNTS
+        self.largest_batch = _FEWEST_ROWS if is_huge else LARGEST_BATCH
 
     @property
     def is_cheap(self) -> bool:
@@ -104,7 +107,7 @@ class Inputs:
         """Pad with zeros, from no entity to all. A present one must be told from padding."""
         rows, most, _ = entities.shape
         entities[:, :, 0] += np.copysign(0.2, entities[:, :, 0])
-        counts = self._rng.permutation(np.arange(rows) % (most + 1))
+        counts = self._rng.permutation(np.linspace(0, most, rows).round())
         return entities * (np.arange(most) < counts[:, None])[:, :, None]
 
     def _completed(self, observations: Arrays, rows: int) -> Arrays:
@@ -139,14 +142,17 @@ def run_cases(heads: Heads, inputs: Inputs, real: Arrays | None = None) -> list[
     feeds = {TYPICAL: inputs.typical(), EXTREME: inputs.extreme()}
     if real and all(map(len, real.values())):
         feeds[REAL] = inputs.real(real)
-    cases = [Case(name, feed, _in_batches(heads, feed)) for name, feed in feeds.items()]
+    cases = [
+        Case(name, feed, in_batches(heads.run, feed, inputs.largest_batch))
+        for name, feed in feeds.items()
+    ]
     if heads.model.sizes.memory:
         cases.append(_episode(heads, inputs))
     return cases
 
 
 def batch_sizes(inputs: Inputs) -> Sequence[int]:
-    return range(1, LARGEST_BATCH + 1) if inputs.is_cheap else (1, 2, 3, 7, 16, LARGEST_BATCH)
+    return range(1, LARGEST_BATCH + 1) if inputs.is_cheap else (1, 2, 3, 7, inputs.largest_batch)
 
 
 def rebatched(
@@ -159,9 +165,9 @@ def rebatched(
         yield rows, heads.run(rows_of(case.feed, rows))
 
 
-def _in_batches(heads: Heads, feed: Arrays) -> Arrays:
-    starts = range(0, len(feed[NOISE]), LARGEST_BATCH)
-    return joined([heads.run(rows_of(feed, slice(at, at + LARGEST_BATCH))) for at in starts])
+def in_batches(run: Callable[[Arrays], Arrays], feed: Arrays, size: int = _FEWEST_ROWS) -> Arrays:
+    starts = range(0, len(feed[NOISE]), size)
+    return joined([run(rows_of(feed, slice(start, start + size))) for start in starts])
 
 
 def _episode(heads: Heads, inputs: Inputs) -> Case:

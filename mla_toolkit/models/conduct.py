@@ -12,6 +12,7 @@ from mla_toolkit.models.cases import (
     Case,
     Inputs,
     batch_sizes,
+    in_batches,
     joined,
     rebatched,
     rows_of,
@@ -223,7 +224,7 @@ def _calm(heads: Heads, case: Case) -> Arrays:
     for name, value in ((NOISE, 0), (names.EPSILON, 0), (names.MASKS, 1)):
         if name in feed:
             feed[name] = np.full_like(feed[name], value)
-    return heads.run(feed)
+    return in_batches(heads.run, feed)
 
 
 def _responsiveness(model: Model, calm: Arrays) -> float | None:

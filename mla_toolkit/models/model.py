@@ -11,7 +11,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models import names
 from mla_toolkit.models.graph import Graph, attribute, nested_graphs
 
-LARGEST_SIZE = 2**24  # of one input for one agent, and of any declared size
+LARGEST_SIZE = 2**23  # of the inputs for one agent, and of any declared size
 
 
 class ModelError(ToolkitError):

@@ -27,6 +27,7 @@ def _camera(encoder, height, width):
 ARCHITECTURES = {
     "vector": (VECTORS, {}),
     "one-vector": (VECTORS[:1], {"num_layers": 1}),
+    "ball": ((Sensor("VectorSensor_size8", (8,)),), {"hidden_units": 128}),
     "normalized": (VECTORS, {"normalize": True, "num_layers": 3}),
     "lstm": (VECTORS, {"memory": MEMORY, "normalize": True}),
     "simple": _camera(EncoderType.SIMPLE, 20, 30),

@@ -1,0 +1,36 @@
+"""Every real model's verdict. The expected findings are model-labelled, from reading the graphs."""
+
+import pytest
+
+from mla_toolkit.api.onnx import check_model
+from mla_toolkit.findings import Severity
+from mla_toolkit.models.model import ModelError
+
+FAULTS = {
+    # memory_size is 128, and there is no LSTM.
+    "Seeker": ["stale-constant"],
+    "Seeker-393749": ["stale-constant"],
+    # Unity's own test models. These two add noise to the mean and bound it nowhere.
+    "continuous2vis8vec2action_v1_0": ["action-out-of-range"],
+    "hybrid0vis53vec_3c_2daction_v1_0": ["action-out-of-range"],
+    # discrete_actions holds only the second branch.
+    "discrete1vis0vec_2_3action_v1_0": ["malformed-model-tensor"],
+    "discrete1vis0vec_2_3action_obsolete_recurr_v1_0": ["unsupported-model-version"],
+}
+
+
+def test_every_model_gets_its_verdict(corpus):
+    paths = sorted(corpus.rglob("*.onnx"))
+    assert len(paths) == 52
+    for path in paths:
+        findings = check_model(path).findings
+        faults = [finding.rule for finding in findings if finding.severity is not Severity.INFO]
+        assert faults == FAULTS.get(path.stem, []), path
+
+
+def test_barracuda_files_are_named(corpus):
+    paths = list(corpus.rglob("*.nn"))
+    assert paths
+    for path in paths:
+        with pytest.raises(ModelError, match="Barracuda"):
+            check_model(path)

@@ -1,0 +1,49 @@
+import inspect
+import logging
+from types import SimpleNamespace
+
+import pytest
+import torch
+from mlagents.trainers.torch_entities import model_serialization
+
+from mla_toolkit.models.reading import read_model
+from mla_toolkit.upstream import legacy_export
+from mla_toolkit.upstream.specs import to_mlagents
+from tests.checkpoints.policies import Trained
+
+
+@pytest.fixture(autouse=True)
+def unpatched(monkeypatch):
+    monkeypatch.setattr(model_serialization, "torch", torch)
+
+
+def test_stock_still_exports_through_its_own_name_for_torch():
+    source = inspect.getsource(model_serialization.ModelSerializer.export_policy_model)
+    assert "torch.onnx.export(" in source and "dynamo" not in source
+
+
+@pytest.mark.parametrize("version", ["2.1.1", "2.8.0+cu128"])
+def test_older_torch_is_left_alone(monkeypatch, version):
+    monkeypatch.setattr(torch, "__version__", version)
+    legacy_export.install()
+    assert model_serialization.torch is torch
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_stock_exports_on_newer_torch_and_says_so_once(monkeypatch, tmp_path, caplog):
+    if not legacy_export.defaults_to_dynamo():
+        monkeypatch.setattr(torch, "__version__", "2.10.0")
+    export = torch.onnx.export
+    legacy_export.install()
+    legacy_export.install()
+    trained = Trained()
+    policy = SimpleNamespace(
+        actor=trained.actor, behavior_spec=to_mlagents(trained.spec), export_memory_size=0
+    )
+    with caplog.at_level(logging.INFO, legacy_export.logger.name):
+        for name in ("first", "second"):
+            model_serialization.ModelSerializer(policy).export_policy_model(str(tmp_path / name))
+    assert caplog.text.count("TorchScript exporter, since") == 1
+    model = read_model(tmp_path / "second.onnx")
+    assert model.opset == 9 and model.deterministic_is_unsquashed  # still stock's own graph
+    assert torch.onnx.export is export
