@@ -17,8 +17,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import numpy as np
 import psutil
@@ -30,6 +29,7 @@ from mla_toolkit.sac.tuned.program import Program
 from mla_toolkit.specs import BehaviorSpec
 from tests.sac.support import OURS, STOCK, fill, make_trainer, spec_of, update
 
+ROOT = Path(__file__).resolve().parent.parent
 PEERS = ("stable-baselines3", "sbx-rl")
 
 

@@ -46,6 +46,20 @@ def require_trainers(job: str) -> None:
         raise ToolkitError(f"{job} needs torch, which is not installed.", "Run: pip install torch")
 
 
+def explain_import_error(error: ImportError) -> ToolkitError:
+    if error.name == "onnxruntime" and installed_version("onnxruntime") is None:
+        return ToolkitError(
+            "Running a model needs onnxruntime, which is not installed.",
+            "Run: pip install onnxruntime. If it has no release for this Python yet, install"
+            " mla-toolkit on Python 3.14 or older.",
+        )
+    return ToolkitError(
+        f"A package that this job needs does not load: {error}",
+        "Run `mla-validate --python PATH` with this environment's folder, which names versions"
+        " that are known to break, or reinstall that package.",
+    )
+
+
 def _how_to_get(distribution: str) -> str:
     if (3, 10, 1) <= sys.version_info[:3] <= (3, 10, 12):
         return f"Run: pip install {distribution}==1.1.0"

@@ -71,7 +71,7 @@ def _stages(nodes: list[Node]) -> Iterator[list[Node]]:
 def _handover_arrays(
     stages: list[list[Node]], targets: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    """Arrays for the values that a later stage reads. Reusing the latest freed keeps them in cache."""
+    """Arrays for the values that a later stage reads. The latest freed is still in cache."""
     last_read = {n: at for at, stage in enumerate(stages) for node in stage for n in node.inputs}
     arrays: dict[str, np.ndarray] = {}
     free: dict[tuple[object, ...], list[np.ndarray]] = defaultdict(list)
