@@ -157,12 +157,13 @@ def _read_demo(path: FilePath, label: str) -> Source:
 
     demo = read_demo(path)
     behavior, recorded = demo.behavior, demo.observations() or []
-    finite = np.logical_and.reduce([np.isfinite(a).reshape(len(a), -1).all(1) for a in recorded])
+    steps = zip(*recorded, strict=True)
+    finite = np.array([all(np.isfinite(values).all() for values in step) for step in steps])
     sample = [
         array[finite].transpose(0, 3, 1, 2) if sensor.channels_last else array[finite]
         for array, sensor in zip(recorded, behavior.spec.observations, strict=False)
     ]
-    observations = {behavior.name: sample} if sample and finite.any() else {}
+    observations = {behavior.name: sample} if finite.any() else {}
     return Source(label, {behavior.name: behavior}, observations=observations)
 
 

@@ -109,3 +109,9 @@ def test_a_source_imports_only_what_it_needs(tmp_path, kind, unwanted):
     command = [sys.executable, "-c", script, str(write_spec(tmp_path / "spec.yaml"))]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "yaml" in imported and not set(unwanted) & set(imported)
+
+
+def test_a_demo_gives_its_real_observations(corpus):
+    source = read_source(SourceRequest(spec=next(corpus.rglob("Expert3DBall.demo"))))
+    (vectors,) = source.observations["3DBallLearning"]
+    assert vectors.shape[1:] == (8,) and vectors.std(axis=0).min() > 0
