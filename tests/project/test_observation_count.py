@@ -132,6 +132,11 @@ def test_the_count_of_a_method(game, body, values):
     assert count_body(game, body) == values
 
 
+def test_a_long_chain_of_locals_is_typed_once(game):
+    chain = "".join(f"var v{i + 1} = v{i} + v{i};" for i in range(60))
+    assert count_body(game, f"var v0 = Heading; {chain} s.AddObservation(v60);") == 2
+
+
 def test_inheritance_and_partial_classes(game):
     helper = "protected {} void More(VectorSensor s) {{ {} }}"
     game.code("Base", collect(f"{ONE} More(s);") + helper.format("virtual", ONE) + "float speed;")

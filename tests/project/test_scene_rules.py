@@ -62,6 +62,15 @@ def test_an_unknown_sensor_is_no_conflict(game):
     assert game.found() == []
 
 
+def test_agents_that_code_renames_may_differ(game):
+    game.code("Kart", "void Awake() { parameters.BehaviorName = name; }")
+    scene = game.file()
+    scene.agent(script="Kart.cs", size=0, continuous=0)
+    scene.rays(scene.agent("Second", script="Kart.cs", size=0, continuous=0))
+    assert game.found() == ["warning conflicting-specs"]
+    assert not game.read().select(["Racecar"]).complete
+
+
 def test_differing_scenes_are_each_judged(game):
     game.file("A.unity").agent()
     game.file("B.unity").agent(branches=[1])

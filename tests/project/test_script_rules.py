@@ -140,9 +140,8 @@ def test_decisions_that_no_source_shows(game):
 
 
 def test_a_copy_of_the_package_does_not_count_as_a_caller(game):
-    game.asset(
-        "ML/Agent.cs", "namespace Unity.MLAgents { class Agent { void RequestDecision(){} } }"
-    )
+    game.asset("ML/Runtime/Agent.cs", "class Agent { void RequestDecision() { } }")
+    game.write("Assets/ML/Runtime/Agent.cs.meta", f"guid: {guids.AGENT}\n")
     assert found(game, "", requester=False) == ["error no-decision-requests"]
 
 

@@ -140,13 +140,15 @@ def _conflict(agent: Agent, other: Agent, stages: tuple[Stage, Stage] | None) ->
         if stages
         else "One name means one policy, so training fails on the first step."
     )
+    if renamer := agent.effects.name or other.effects.name:
+        outcome += f" This is harmless if {renamer} gives them different names."
     return CONFLICTING_SPECS.finding(
         f"'{agent.owner}'{here} and '{other.owner}'{there} both use the behavior name {agent.name},"
         f" but the first has {mine} and the second {theirs}. {outcome}",
         "Give them the same sensors and actions, or different Behavior Names.",
         place,
         behavior=agent.name,
-        severity=Severity.WARNING if stages else None,
+        severity=Severity.WARNING if stages or renamer else None,
     )
 
 

@@ -56,19 +56,21 @@ UNREAD_PARAMETER = Rule(
 
 _ENDINGS = ("EndEpisode", "EpisodeInterrupted", "EndGroupEpisode", "GroupEpisodeInterrupted")
 _ENDS_OTHERS = rf"(?<!this)(?<!base)\.\s*(?:{'|'.join(_ENDINGS)})\b|Group"
-_ENDS_ANY_AGENT = r"\bMaxStep\s*[-+*]?=(?!=)|\bLoadScene|\bSendMessage|\bBroadcastMessage"
+_ENDS_ANY_AGENT = (r"MaxStep\s*[-+*]?=(?!=)", "LoadScene")
 _REMOVES_ITSELF = (
     r"\bDestroy\w*\s*\(\s*(?:this|gameObject|transform)\b|(?<![\w.])(?:this\.)?enabled\s*=(?!=)"
     r"|(?<![\w.])(?:this\.|transform\.[\w.]*)?gameObject\.SetActive"
 )
-_REMOVES_SOMETHING = r"\bDestroy|\bSetActive\b|\.enabled\s*=(?!=)"
+_REMOVES_SOMETHING = ("Destroy", "SetActive", r"\.enabled\s*=(?!=)")
+_ADDS_REQUESTER = r"(?:AddComponent\s*<|typeof\s*\()\s*[\w.]*DecisionRequester"
 
 
 def check_decisions(project: Project, stage: Stage, name: str) -> Iterator[Finding]:
     agents = stage.agents_by_name[name]
     idle = [agent for agent in agents if not agent.has_requester and _is_all_known(agent, project)]
-    adds_one = r"(?:AddComponent\s*(?:<|\(\s*typeof\s*\()|typeof\s*\()\s*[\w.]*DecisionRequester"
-    if not idle or _is_called(project, "RequestDecision") or project.codebase.containing(adds_one):
+    if not idle or _is_called(project, "RequestDecision"):
+        return
+    if any(s.has(_ADDS_REQUESTER) for s in project.codebase.containing("DecisionRequester")):
         return
     outcome = "training will time out" if stage.trained == {name} else f"{name} never trains"
     yield NO_DECISIONS.finding(
@@ -129,7 +131,7 @@ def check_episode_end(project: Project, agent: Agent) -> Iterator[Finding]:
 
 def _may_end(project: Project, agent: Agent) -> bool:
     codebase, own = project.codebase, agent.script
-    if codebase.containing(_ENDS_ANY_AGENT) or (own and own.has(_REMOVES_ITSELF)):
+    if codebase.containing(*_ENDS_ANY_AGENT) or (own and own.has(_REMOVES_ITSELF)):
         return True
     if any(_is_called_unseen(project, method) for method in _ENDINGS):
         return True
@@ -139,13 +141,13 @@ def _may_end(project: Project, agent: Agent) -> bool:
         is_own = own is not None and source in own.sources
         return bool(cls and cls.foundation == AGENT and not is_own)
 
-    ending = codebase.containing("|".join(_ENDINGS))
+    ending = codebase.containing(*_ENDINGS)
     if any(source.has(_ENDS_OTHERS) or not is_other_agent(source) for source in ending):
         return True
     names = [AGENT, *(re.escape(ancestor.name) for ancestor in (own.lineage if own else ()))]
     return any(
         source.has(rf"\b(?:{'|'.join(names)})\b")
-        for source in codebase.containing(_REMOVES_SOMETHING)
+        for source in codebase.containing(*_REMOVES_SOMETHING)
         if not (own and source in own.sources) and not is_other_agent(source)
     )
 

@@ -134,7 +134,7 @@ def check_thresholds(agent: Agent, use: ActionUse, trainer: str | None) -> Itera
         )
         yield UNREACHABLE_THRESHOLD.finding(
             f"`{threshold.comparison}` tests continuous action {threshold.index} of"
-            f" '{agent.owner}'. {why}, so the policy cannot change the outcome.",
+            f" '{agent.owner}'. {why}, so in practice the outcome never changes.",
             "Use a threshold inside the range, such as 0.5, or make this choice a discrete branch.",
             threshold.place,
             behavior=agent.name,

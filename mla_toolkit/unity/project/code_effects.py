@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mla_toolkit.unity.scripts.codebase import AGENT, Class, Codebase
+from mla_toolkit.unity.scripts.source import Source
 
 
 def _assigned(*members: str) -> str:
@@ -40,17 +41,17 @@ class CodeEffects:
 
 def code_effects(codebase: Codebase, in_scene: Iterable[Path], own: Class | None) -> CodeEffects:
     """What the agent's own script, and the scripts beside it that are no agents, may change."""
-    nearby = set(in_scene)
+    own_sources = own.sources if own else []
+    nearby = [source for path in sorted(in_scene) if (source := codebase.source(path))]
+
+    def is_agent(source: Source) -> bool:
+        cls = codebase.class_in(source.file.path)
+        return cls is not None and cls.foundation == AGENT
 
     def changer(pattern: str) -> str | None:
-        for source in codebase.containing(pattern):
-            path = source.file.path
-            if own and source in own.sources:
-                return path.name
-            if path in nearby and not (
-                (cls := codebase.class_in(path)) and cls.foundation == AGENT
-            ):
-                return path.name
+        for source in (*own_sources, *nearby):
+            if source.has(pattern) and (source in own_sources or not is_agent(source)):
+                return source.file.path.name
         return None
 
     return CodeEffects(

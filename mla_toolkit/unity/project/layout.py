@@ -70,8 +70,9 @@ def _enclosing_project(path: Path) -> Path | None:
         if folder.name.lower() in ("assets", "packages") and _has_assets(folder.parent)
     ]
     # Asset packs often have an Assets folder of their own.
-    with_settings = [root for root in candidates if os.path.isdir(root / "ProjectSettings")]
-    return next(iter(with_settings or candidates), None)
+    marks = ("ProjectSettings", "Packages/manifest.json")
+    marked = [root for root in candidates if any(os.path.exists(root / mark) for mark in marks)]
+    return next(iter(marked or candidates), None)
 
 
 def _has_assets(folder: Path) -> bool:

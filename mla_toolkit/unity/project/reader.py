@@ -140,13 +140,17 @@ class _Reader:
 
 
 def _codebase(root: Path, assets: Assets) -> Codebase:
-    def runs_in_game(path: Path) -> bool:
-        return "Editor" not in (path.relative_to(root) if path.is_relative_to(root) else path).parts
+    # Some projects copy the package into Assets. Its calls are not the game's.
+    package_agent = assets.by_guid.get(guids.AGENT)
+
+    def is_game_code(path: Path) -> bool:
+        in_package = package_agent and path.is_relative_to(package_agent.parent)
+        return not in_package and "Editor" not in path.parts[len(root.parts) :]
 
     scripts = assets.with_suffix(".cs")
     declared = {path for path in assets.by_guid.values() if path.suffix == ".cs"}
     whole = (root / "Assets").is_dir() and declared <= set(scripts)
-    return Codebase(list(filter(runs_in_game, scripts)), assets.with_suffix(".dll"), whole)
+    return Codebase(list(filter(is_game_code, scripts)), assets.with_suffix(".dll"), whole)
 
 
 def _dangling(path: Path, objects: Objects) -> Iterator[Problem]:

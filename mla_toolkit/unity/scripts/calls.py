@@ -80,7 +80,7 @@ def _sets_own_value(frame: Frame, value: Node | None) -> bool:
 def parameters_read(codebase: Codebase) -> set[str] | None:
     """The environment parameters that scripts ask for. None where a name is computed."""
     names: set[str] = set()
-    for source in codebase.containing(r"(?:GetWithDefault|RegisterCallback)\b(?!\s*<)"):
+    for source in codebase.containing(*(rf"{name}\b(?!\s*<)" for name in _PARAMETER_READERS)):
         calls = 0
         for declared in codebase.types_in(source):
             cls = codebase.class_of(declared)

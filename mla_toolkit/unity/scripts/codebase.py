@@ -14,8 +14,7 @@ from mla_toolkit.unity.text_file import TextFile, UnreadableFile, read_bytes
 
 AGENT = "Agent"
 
-_DECLARATION = re.compile(r"(?:class|struct|enum)\s+(\w+)")
-_PACKAGE_CODE = r"namespace\s+Unity\.MLAgents\b"  # some projects copy the package into Assets
+_DECLARATIONS = [re.compile(rf"{keyword}\s+(\w+)") for keyword in ("class", "struct", "enum")]
 _ASSIGNMENT = r"(?:[-+*/%|&^?]|<<|>>|\?\?)?=(?![=>])"
 
 
@@ -65,18 +64,25 @@ class Codebase:
         self._scripts, self._libraries, self._whole = scripts, libraries, whole
         self._types: dict[Source, list[TypePart]] = {}
         self._classes: dict[tuple[str, str], Class | None] = {}
-        self._matches: dict[str, list[Source]] = {}
+        self._matches: dict[tuple[str, ...], list[Source]] = {}
 
     @property
     def is_whole(self) -> bool:
         """Whether the absence of something from these sources proves its absence from the game."""
-        return self._whole and len(self._read) == len(self._scripts) > 0
+        return self._whole and len(self._own) == len(self._scripts) > 0
 
-    def containing(self, pattern: str) -> list[Source]:
-        """The project's own files whose code, comments and strings aside, matches."""
-        if pattern not in self._matches:
-            self._matches[pattern] = [s for s in self._own.values() if s.has(pattern)]
-        return self._matches[pattern]
+    def containing(self, *patterns: str) -> list[Source]:
+        """The files whose code, comments and strings aside, matches one of the patterns.
+
+        Start each with a plain word: that makes a search of thousands of files many times faster.
+        """
+        if patterns not in self._matches:
+            sources = self._own.values()
+            self._matches[patterns] = [s for s in sources if any(map(s.has, patterns))]
+        return self._matches[patterns]
+
+    def source(self, path: Path) -> Source | None:
+        return self._own.get(path)
 
     def quoting(self, word: str) -> bool:
         """Whether a script has this word as a whole string literal."""
@@ -88,7 +94,7 @@ class Codebase:
 
     def class_in(self, path: Path) -> Class | None:
         """The component that a script file declares."""
-        source = self._own.get(path)
+        source = self.source(path)
         parts = self.types_in(source) if source else []
         named = [part for part in parts if part.name == path.stem]
         candidates = named or [p for p in parts if p.node.type == "class_declaration" and p.bases]
@@ -150,21 +156,18 @@ class Codebase:
         declarers = defaultdict(list)
         for source in self._own.values():
             if len(source.file.text) <= MOST_CHARACTERS:
-                for name in set(_DECLARATION.findall(source.file.text)):
+                found = (pattern.findall(source.file.text) for pattern in _DECLARATIONS)
+                for name in set().union(*found):
                     declarers[name].append(source)
         return declarers
 
     @cached_property
-    def _read(self) -> list[Source]:
-        sources = []
+    def _own(self) -> dict[Path, Source]:
+        sources = {}
         for path in self._scripts:
             with contextlib.suppress(UnreadableFile):
-                sources.append(Source(TextFile.read(path)))
+                sources[path] = Source(TextFile.read(path))
         return sources
-
-    @cached_property
-    def _own(self) -> dict[Path, Source]:
-        return {s.file.path: s for s in self._read if not s.has(_PACKAGE_CODE)}
 
     @cached_property
     def _ml_libraries(self) -> list[bytes]:

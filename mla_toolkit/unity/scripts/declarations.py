@@ -111,6 +111,17 @@ class Method:
     def place(self) -> Place:
         return self.owner.source.place(part(self.node, "name") or self.node)
 
+    @cached_property
+    def exits(self) -> list[Node]:
+        """The statements at which it may stop before its end."""
+        kinds = ("return_statement", "throw_statement", "goto_statement", "yield_statement")
+        return syntax.jumps(self.node, kinds)
+
+    @cached_property
+    def inferred(self) -> dict[Local, str | None]:
+        """The types of its `var` locals, as they are worked out."""
+        return {}
+
     def takes(self, count: int) -> bool:
         required = sum(syntax.operator(each) != "=" for each in self.parameters)
         variadic = part(part(self.node, "parameters"), "name") is not None
@@ -123,8 +134,15 @@ class Method:
 
     def uses(self, name: Node) -> list[Node]:
         """Every use of the variable that `name` declares or refers to, in source order."""
-        variable = self.local(name)
-        return [use for use in self._names[1].get(text(name), ()) if self.local(use) is variable]
+        return self._uses.get((text(name), self.local(name)), [])
+
+    @cached_property
+    def _uses(self) -> dict[tuple[str, Local | None], list[Node]]:
+        uses = defaultdict(list)
+        for name, nodes in self._names[1].items():
+            for node in nodes:
+                uses[name, self.local(node)].append(node)
+        return uses
 
     @cached_property
     def _names(self) -> tuple[dict[str, list[Local]], dict[str, list[Node]]]:

@@ -14,7 +14,7 @@ from mla_toolkit.unity.scripts.syntax import children, part
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_EXITS = ("return_statement", "throw_statement", "goto_statement", "yield_statement")
+_EXITS = ("return_statement", "throw_statement")
 _LOOPS = ("for_statement", "foreach_statement", "while_statement")
 _RUNS_LATER_IF_EVER = syntax.FUNCTIONS | {"catch_clause", "conditional_access_expression"}
 
@@ -57,9 +57,9 @@ def _guards_within(frame: Frame, parent: Node, node: Node) -> Iterator[Guard]:
     elif parent.type in _RUNS_LATER_IF_EVER:
         yield _around(node, None, never=True)
     elif parent.type in ("block", "switch_section"):
-        for earlier in children(parent):
-            if earlier.end_byte <= node.start_byte and syntax.jumps(earlier, _EXITS):
-                yield from _early_exit(frame, earlier, parent)
+        for statement in frame.method.exits:
+            if parent.start_byte <= statement.start_byte < node.start_byte:
+                yield from _early_exit(frame, statement, parent)
 
 
 def _unless_known(
@@ -71,8 +71,11 @@ def _unless_known(
 
 
 def _early_exit(frame: Frame, statement: Node, block: Node) -> Iterator[Guard]:
+    """`statement` is a return or the like, somewhere below `block`."""
+    while statement.parent and statement.parent != block:
+        statement = statement.parent
     is_plain = statement.type == "if_statement" and part(statement, "alternative") is None
     condition = part(statement, "condition") if is_plain else None
-    known = True if statement.type in _EXITS[:2] else constant(frame, condition)
+    known = True if statement.type in _EXITS else constant(frame, condition)
     if known is not False:
         yield Guard(condition, statement.end_byte, block.end_byte, never=known is True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,7 @@ class _Counter:
             raise _Unsure
         self._frame, self._totals = frame, totals
         self._uses = frame.method.uses(sensor)
+        self._starts = [use.start_byte for use in self._uses]
         self._returned: set[int] = set()
 
     def total(self) -> int:
@@ -63,7 +65,10 @@ class _Counter:
         return _only(self._after(body, {0}) | self._returned)
 
     def _uses_in(self, node: Node | None) -> list[Node]:
-        return [use for use in self._uses if syntax.contains(node, use)]
+        if node is None:
+            return []
+        first, last = (bisect_left(self._starts, at) for at in (node.start_byte, node.end_byte))
+        return self._uses[first:last]
 
     def _after(self, node: Node | None, counts: set[int]) -> set[int]:
         if node is None or not counts:

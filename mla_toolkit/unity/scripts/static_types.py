@@ -109,7 +109,11 @@ def _local(frame: Frame, local: Local, use: Node) -> str | None:
         collection = part(declaration, "right")
         return None if syntax.contains(collection, use) else _element(type_of(frame, collection))
     # Only C# that does not compile uses a variable before its initializer has ended.
-    return type_of(frame, local.initializer) if declaration.end_byte <= use.start_byte else None
+    if use.start_byte < declaration.end_byte:
+        return None
+    if local not in frame.method.inferred:
+        frame.method.inferred[local] = type_of(frame, local.initializer)
+    return frame.method.inferred[local]
 
 
 def _result(frame: Frame, call: Node) -> str | None:
