@@ -156,6 +156,11 @@ def test_the_root_is_found_from_above_and_below(game):
         assert read_project(path).root == root
 
 
+def test_an_empty_path_is_not_the_working_folder():
+    with pytest.raises(ToolkitError, match="empty"):
+        read_project("")
+
+
 def test_paths_that_are_no_project(tmp_path):
     (tmp_path / "notes.txt").touch()
     for name, words in (

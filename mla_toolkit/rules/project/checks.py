@@ -34,7 +34,11 @@ def check_project(
         *models.findings,
         *check_package(project.package, mlagents_version),
     ]
-    unchecked = [*_limits(project, selection), *_incomplete(selection), *models.unchecked]
+    unchecked = [
+        *_limits(project, selection, mlagents_version),
+        *_incomplete(selection),
+        *models.unchecked,
+    ]
     try:
         for item in _check_scripts(project, selection, trainer_of, parameters):
             if isinstance(item, str):
@@ -105,7 +109,7 @@ def _differently_set_up(agents: Iterable[Agent]) -> list[Agent]:
     return list(kinds.values())
 
 
-def _limits(project: Project, selection: Selection) -> Iterator[str]:
+def _limits(project: Project, selection: Selection, mlagents: str | None) -> Iterator[str]:
     absent = [name for name in selection.asked if name not in project.behaviors]
     if not selection.stages:
         yield "Any scene or prefab, as none has a behavior that the config names."
@@ -113,6 +117,8 @@ def _limits(project: Project, selection: Selection) -> Iterator[str]:
         yield f"{listed(absent)}, which no scene has, though {selection.renamer} may set the name."
     if project.package is None:
         yield "The Unity package's version, which Packages/manifest.json does not tell."
+    elif mlagents is None:
+        yield "The Unity package's version against mlagents, which is not installed."
 
 
 def _incomplete(selection: Selection) -> Iterator[str]:

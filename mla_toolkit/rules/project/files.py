@@ -41,6 +41,8 @@ DANGLING_REFERENCE = Rule(
 
 def check_files(project: Project, selection: Selection) -> Iterator[Finding]:
     used = {file for stage in selection.stages for file in stage.files}
+    # The scene with the missing prefab may be the one that the config is for.
+    only_prefabs = {stage.is_scene for stage in selection.stages} == {False}
     alike: dict[tuple[Trouble, object], list[Problem]] = defaultdict(list)
     for problem in project.problems:
         trouble = problem.trouble
@@ -55,7 +57,7 @@ def check_files(project: Project, selection: Selection) -> Iterator[Finding]:
             alike[trouble, problem.help].append(problem)
         elif trouble is Trouble.DANGLING:
             yield DANGLING_REFERENCE.finding(problem.message, problem.help, problem.place)
-        elif problem.path in used or not any(stage.is_scene for stage in selection.stages):
+        elif problem.path in used or only_prefabs:
             alike[trouble, problem.path].append(problem)
     for problems in alike.values():
         yield _summary(problems)

@@ -46,7 +46,7 @@ def check_package(package: Package | None, mlagents: str | None) -> Iterator[Fin
         yield PACKAGE_VERSION_MISMATCH.finding(
             f"{pair} The package goes with mlagents {partner}: vector observations train, and"
             " camera and grid sensors do not.",
-            f"{upgrade} before adding one." if major == 2 else "Update mlagents before adding one.",
+            f"{upgrade} if you need those." if major == 2 else "Update mlagents if you need those.",
             package.place,
             severity=Severity.INFO,
         )

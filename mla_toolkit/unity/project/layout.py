@@ -41,6 +41,8 @@ class Package:
 
 def locate(given: str | os.PathLike[str]) -> tuple[Path, Path]:
     """The project's root, and the file or folder of it that `given` asks about."""
+    if not os.fspath(given):
+        raise ToolkitError("The project's path is empty.", _WHAT_TO_GIVE)
     path = Path(os.path.abspath(given))
     if not os.path.exists(path):
         raise ToolkitError(f"{given} does not exist.", _WHAT_TO_GIVE)
