@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import sys
-from collections.abc import Callable, Collection, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -75,15 +78,31 @@ def learn(
 
     scene = None if mock is None else load_scene(mock)
 
-    from mla_toolkit.training.options import run_options
-    from mla_toolkit.training.run import train
-    from mla_toolkit.upstream.run_state import fresh_run_state
+    with _heavy_imports():
+        from mla_toolkit.training.options import run_options
+        from mla_toolkit.training.run import train
+        from mla_toolkit.upstream.run_state import fresh_run_state
 
     with fresh_run_state():
         options = run_options(loaded, flags)
         return train(
             options, scene, stock_sac, gate.check_behaviors if validate else lambda *_: None
         )
+
+
+@contextlib.contextmanager
+def _heavy_imports() -> Iterator[None]:
+    """A quarter of torch's import time goes into collections that find nothing to free."""
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+    first_time = "torch" not in sys.modules and gc.isenabled()
+    if first_time:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if first_time:
+            gc.freeze()  # nor need later ones walk these objects, the last at exit among them
+            gc.enable()
 
 
 def _load(path: str | os.PathLike[str] | None, launch: Launch) -> Config:

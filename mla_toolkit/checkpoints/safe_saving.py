@@ -1,7 +1,8 @@
 """Saving and resuming that lose no work, for any of stock's trainers."""
 
+import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attr
@@ -34,7 +35,8 @@ class SafeSaving(RLTrainer):
         self.weights_suspect = False  # learning went wrong, so the last checkpoint is the better
         self.save_error: ToolkitError | None = None  # why `save_model` saved nothing
         self.exported = False  # the latest checkpoint has its model
-        self._changing = threading.RLock()  # stock saves at exit without waiting for its threads
+        self._changing = threading.Lock()
+        self._next_in_line = threading.Lock()
 
     @staticmethod
     def create_model_saver(
@@ -43,16 +45,20 @@ class SafeSaving(RLTrainer):
         return SafeModelSaver(trainer_settings, model_path, load)
 
     def advance(self) -> None:
-        with self._changing:
+        with self._turn():
             try:
                 super().advance()
             except ToolkitError:
                 self.weights_suspect = True
                 raise
 
+    def end_episode(self) -> None:
+        with self._turn():
+            super().end_episode()
+
     def save_model(self) -> None:
         """Save at exit. This raises nothing, since other behaviors are saved after it."""
-        with self._changing:
+        with self._turn():
             if not self.model_saver.ready:
                 return
             if self.weights_suspect or self._updates_are_failing():
@@ -61,10 +67,20 @@ class SafeSaving(RLTrainer):
                 )
                 return
             try:
+                self.save_error = None
                 self._save()
             except ToolkitError as error:
                 self.save_error = error
                 logger.error(f"The last checkpoint of {self.brain_name} was not saved. {error}")
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Keeps the main thread out of a trainer thread's update. With one lock alone, a thread
+        that loops on `advance` would take it back before the waiter woke."""
+        with contextlib.ExitStack() as held:
+            with self._next_in_line:
+                held.enter_context(self._changing)
+            yield
 
     def _checkpoint(self) -> None:
         if not self.is_training or self._updates_are_failing():

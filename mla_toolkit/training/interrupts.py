@@ -1,13 +1,18 @@
 """Ctrl-C, taken only at moments when stopping tears nothing."""
 
+import contextlib
+import os
 import signal
 import threading
 from types import FrameType
 from typing import Any
 
-_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)
-]
+
+def _stop_signals() -> list[int]:
+    names = ["SIGINT", "SIGTERM", "SIGBREAK"]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        names.append("SIGHUP")  # the terminal was closed, and this is not under nohup
+    return [getattr(signal, name) for name in names if hasattr(signal, name)]
 
 
 class Interrupts:
@@ -22,7 +27,9 @@ class Interrupts:
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
-            self._previous = {number: signal.signal(number, self._handle) for number in _SIGNALS}
+            self._previous = {
+                number: signal.signal(number, self._handle) for number in _stop_signals()
+            }
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -39,3 +46,5 @@ class Interrupts:
         if not self.saving and (self.waiting or repeated):
             self.saving = True
             raise KeyboardInterrupt
+        with contextlib.suppress(OSError):  # print could be in the middle of a line
+            os.write(2, b"\nStopping as soon as the work under way is saved.\n")

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
-from mlagents.trainers.ghost.controller import GhostController
 from mlagents.trainers.stats import StatsReporter
 from mlagents_envs.base_env import ActionTuple
 from mlagents_envs.logging_util import get_logger
@@ -15,7 +14,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.specs import Behavior, split_team
 from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.player import PlayerStep
-from mla_toolkit.training.players import PlayerLost, Players
+from mla_toolkit.training.players import Players
 from mla_toolkit.training.roster import Roster
 from mla_toolkit.training.trainer_thread import TrainerThread
 
@@ -28,7 +27,7 @@ class Loop:
         players: Players,
         roster: Roster,
         lessons: EnvironmentParameterManager,
-        ghosts: GhostController,
+        team_changed: Callable[[], bool],
         interrupts: Interrupts,
         check_behaviors: Callable[[list[Behavior], str], None],
     ) -> None:
@@ -37,7 +36,7 @@ class Loop:
         self._roster = roster
         self._learners = roster.learners.values()
         self._lessons = lessons
-        self._ghosts = ghosts
+        self._team_changed = team_changed
         self._interrupts = interrupts
         self._check_behaviors = check_behaviors
         self._must_reset = True
@@ -51,13 +50,11 @@ class Loop:
         return bool(trainers) and all(t.is_training and not t.should_still_train for t in trainers)
 
     def advance(self) -> None:
-        resetting, self._must_reset = self._must_reset, False
-        try:
-            with hierarchical_timer("env_step"):
-                steps = self._exchange(resetting)
-        except PlayerLost:
-            self._must_reset = True
-            return
+        """After a `PlayerLost` this may be called again, and then restarts that player."""
+        resetting, self._must_reset = self._must_reset, True
+        with hierarchical_timer("env_step"):
+            steps = self._exchange(resetting)
+        self._must_reset = False
         if resetting:
             self._drop_episodes()
         if any(step.new_specs for step in steps):
@@ -66,8 +63,9 @@ class Loop:
             for step in steps:
                 self._observe(step)
         self._train(always=resetting)
+        self._warn_of_stalls()
         self._follow_lessons()
-        self._must_reset |= self._ghosts.should_reset()
+        self._must_reset |= self._team_changed()
 
     def _exchange(self, resetting: bool) -> list[PlayerStep]:
         self._interrupts.begin_waiting()
@@ -157,8 +155,12 @@ class Loop:
                 learner.thread = TrainerThread(trainer)
             with hierarchical_timer("trainer_advance"):
                 (learner.thread or trainer).advance()
-            for warning in learner.stalls.new_warnings(learner.elo_stuck):
-                logger.warning(warning)
+
+    def _warn_of_stalls(self) -> None:
+        for learner in self._learners:
+            if learner.stalls.due:
+                for warning in learner.stalls.new_warnings(learner.elo_stuck):
+                    logger.warning(warning)
 
     def _follow_lessons(self) -> None:
         if not self._lessons.get_current_lesson_number():

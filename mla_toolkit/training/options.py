@@ -7,12 +7,24 @@ import attr
 from mlagents.plugins.trainer_type import register_trainer_plugins
 from mlagents.trainers.cli_utils import DetectDefault
 from mlagents.trainers.exception import TrainerConfigError
-from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.settings import (
+    CheckpointSettings,
+    EngineSettings,
+    EnvironmentSettings,
+    RunOptions,
+    TorchSettings,
+    TrainerSettings,
+)
 
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.errors import ToolkitError
 
-_FLAG_SECTIONS = ("checkpoint_settings", "env_settings", "engine_settings", "torch_settings")
+_FLAG_SECTIONS = {
+    "checkpoint_settings": CheckpointSettings,
+    "env_settings": EnvironmentSettings,
+    "engine_settings": EngineSettings,
+    "torch_settings": TorchSettings,
+}
 
 
 def run_options(config: Config, flags: Mapping[str, Any]) -> RunOptions:
@@ -36,6 +48,8 @@ def run_options(config: Config, flags: Mapping[str, Any]) -> RunOptions:
         ) from error
     if (count := options.env_settings.num_envs) < 1:
         raise ToolkitError(f"num_envs is {count}.", "Set it, or --num-envs, to 1 or more.")
+    if config.launch.simulated:
+        options.env_settings.env_path = None
     DetectDefault.non_default_args.update(flags)
     options.checkpoint_settings.prioritize_resume_init()
     if flags.get("deterministic"):
@@ -53,8 +67,8 @@ def _with_flags(written: Any, flags: Mapping[str, Any]) -> dict[str, Any]:
     if unknown := [key for key in written if key not in sections]:
         raise ValueError(f"it has no option {unknown[0]}.")
     merged = dict(written)
-    for name in _FLAG_SECTIONS:
-        keys = attr.fields_dict(sections[name].type)
+    for name, section in _FLAG_SECTIONS.items():
+        keys = attr.fields_dict(section)
         merged[name] = (written.get(name) or {}) | {k: v for k, v in flags.items() if k in keys}
     if "debug" in flags:
         merged["debug"] = flags["debug"]

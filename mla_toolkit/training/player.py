@@ -24,7 +24,7 @@ Connect = Callable[[int, list[SideChannel]], Connection]  # from a worker's numb
 class PlayerStep(NamedTuple):
     worker: int
     agents: dict[str, tuple[DecisionSteps, TerminalSteps]]  # by behavior, with its team
-    new_specs: dict[str, BehaviorSpec]  # of the behaviors that this player had not shown before
+    new_specs: dict[str, BehaviorSpec]  # of the behaviors not shown since the last reset
     stats: EnvironmentStats
 
 
@@ -48,6 +48,7 @@ class Player:
     def reset(self, samplers: Samplers) -> PlayerStep:
         self._send(samplers)
         self.connection.reset()
+        self._shown.clear()  # a reset discards the steps under way, and any spec that came in one
         return self._result()
 
     def step(self, actions: Mapping[str, ActionTuple], samplers: Samplers) -> PlayerStep:

@@ -37,6 +37,7 @@ class _Worker:
     number: int
     player: Player | None = None
     latest: PlayerStep | None = None  # None while the player is busy
+    has_answered: bool = False
     unsent: Samplers = field(default_factory=dict)
     restarts: list[float] = field(default_factory=list)
     jobs: queue.SimpleQueue[Job | None] = field(default_factory=queue.SimpleQueue)
@@ -129,13 +130,13 @@ class Players:
             if isinstance(result, Exception):
                 self._allow_restart(worker, result)
                 raise PlayerLost from result
-            worker.latest = result
+            worker.latest, worker.has_answered = result, True
             steps.append(result)
         return sorted(steps, key=lambda step: step.worker)
 
     def _allow_restart(self, worker: _Worker, error: Exception) -> None:
         """Raise `error` unless the player had been running and has restarts left."""
-        if worker.player is None or not isinstance(error, _LOST):
+        if worker.player is None or not worker.has_answered or not isinstance(error, _LOST):
             raise error
         limits, now = self._options.env_settings, time.monotonic()
         recent = sum(now - when < limits.restarts_rate_limit_period_s for when in worker.restarts)

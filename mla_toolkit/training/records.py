@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,21 @@ class Statistics(StatsWriter):
     """Stock's writers and those of plugins, kept from ending the run when the disk is full."""
 
     def __init__(self, options: RunOptions) -> None:
-        self._writers = register_stats_writer_plugins(options)
+        self._writers = list(map(_keeping_history, register_stats_writer_plugins(options)))
         self._listeners = [
             writer
             for writer in self._writers
             if type(writer).on_add_stat is not StatsWriter.on_add_stat
         ]
         self._failing = False
+
+    def __enter__(self) -> "Statistics":
+        self._thread_hook, threading.excepthook = threading.excepthook, self._on_thread_error
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_files()
+        threading.excepthook = self._thread_hook
 
     def on_add_stat(self, *args: Any) -> None:
         for writer in self._listeners:
@@ -45,7 +54,13 @@ class Statistics(StatsWriter):
         for writer in self._writers:
             self._attempt(writer.add_property, *args)
 
-    def close(self) -> None:
+    def _on_thread_error(self, args: threading.ExceptHookArgs) -> None:
+        """TensorBoard's thread raises its error again at the next write, where we report it."""
+        ours = type(args.thread).__module__.startswith("tensorboard.")
+        if not (ours and isinstance(args.exc_value, OSError)):
+            self._thread_hook(args)
+
+    def _close_files(self) -> None:
         for writer in self._writers:
             if isinstance(writer, TensorboardWriter):
                 while writer.summary_writers:
@@ -59,7 +74,14 @@ class Statistics(StatsWriter):
             if not self._failing:
                 self._failing = True
                 logger.error(f"Statistics could not be written, and training goes on: {error}")
-            self.close()  # a writer that failed stays failed; the next summary opens a new file
+            self._close_files()  # a failed one stays so; the next summary opens a new file
+
+
+def _keeping_history(writer: StatsWriter) -> StatsWriter:
+    """Stock's deletes a new run's event files whenever it opens one. Ours start in a new folder."""
+    if type(writer) is TensorboardWriter:
+        return TensorboardWriter(writer.base_dir, False, writer.hidden_keys)
+    return writer
 
 
 def load_status(run_folder: Path, options: RunOptions) -> None:

@@ -8,7 +8,6 @@ from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.directory_utils import setup_init_path
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
 from mlagents.trainers.exception import TrainerConfigError, UnityTrainerException
-from mlagents.trainers.ghost.trainer import GhostTrainer
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.trainer import Trainer
 from mlagents_envs.base_env import BehaviorSpec
@@ -21,7 +20,7 @@ from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.run_folder import RunFolder
 from mla_toolkit.training.tally import StallWatch, Tally
 from mla_toolkit.training.trainer_thread import TrainerThread
-from mla_toolkit.training.trainers import TrainerMaker
+from mla_toolkit.training.trainers import SelfPlayTrainer, TrainerMaker
 from mla_toolkit.training.value_guard import ValueGuard
 
 logger = get_logger(__name__)
@@ -39,8 +38,8 @@ class Learner:
     thread: TrainerThread | None = None
 
     @property
-    def self_play(self) -> GhostTrainer | None:
-        return self.trainer if isinstance(self.trainer, GhostTrainer) else None
+    def self_play(self) -> SelfPlayTrainer | None:
+        return self.trainer if isinstance(self.trainer, SelfPlayTrainer) else None
 
     @property
     def elo_stuck(self) -> bool:
@@ -121,13 +120,10 @@ class Roster:
         options = self._maker.options
         try:
             settings = copy.copy(options.behaviors[behavior])
-            if (source := options.checkpoint_settings.maybe_init_path) is not None:
-                settings.init_path = settings.init_path and self._folder.whereabouts(
-                    settings.init_path
-                )
-                setup_init_path({behavior: settings}, self._folder.whereabouts(source))
-            elif settings.init_path is not None:
+            if settings.init_path is not None:
                 settings.init_path = self._folder.whereabouts(settings.init_path)
+            if (source := options.checkpoint_settings.maybe_init_path) is not None:
+                setup_init_path({behavior: settings}, self._folder.whereabouts(source))
         except TrainerConfigError as error:
             raise ToolkitError(str(error)) from error
         except UnityTrainerException as error:

@@ -23,7 +23,7 @@ from mla_toolkit.training.connecting import connector
 from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.loop import Loop
 from mla_toolkit.training.outcome import Outcome, Trained
-from mla_toolkit.training.players import Players
+from mla_toolkit.training.players import PlayerLost, Players
 from mla_toolkit.training.progress import Progress
 from mla_toolkit.training.roster import Learner, Roster
 from mla_toolkit.training.run_folder import RunFolder
@@ -45,7 +45,7 @@ def train(
     with Interrupts() as interrupts, RunFolder(options.checkpoint_settings) as folder:
         if options.checkpoint_settings.resume:
             records.load_status(folder.path, options)
-        with contextlib.closing(records.Statistics(options)) as writer:
+        with records.Statistics(options) as writer:
             StatsReporter.add_writer(writer)
             maker = TrainerMaker(options, seed, stock_sac)
             return _Run(maker, folder, mock, interrupts, check).run()
@@ -98,6 +98,7 @@ class _Run:
         self._folder = folder
         self._interrupts = interrupts
         self._training = not options.checkpoint_settings.inference
+        self._in_editor = mock is None and options.env_settings.env_path is None
         self._committing = threading.Lock()
         self._described: set[str] = set()
         resume = options.checkpoint_settings.resume
@@ -107,7 +108,9 @@ class _Run:
         self._players = Players(options, connector(options, maker.seed, mock), mock is not None)
         roster = Roster(maker, self._lessons, folder, self._commit)
         self._learners = roster.learners
-        self._loop = Loop(self._players, roster, self._lessons, maker.ghosts, interrupts, check)
+        self._loop = Loop(
+            self._players, roster, self._lessons, maker.ghosts.should_reset, interrupts, check
+        )
 
     def run(self) -> Outcome:
         try:
@@ -140,7 +143,11 @@ class _Run:
         self._lessons.log_current_lesson()
         with contextlib.closing(Progress(self._learners)) as progress:
             while not self._loop.finished:
-                self._loop.advance()
+                try:
+                    self._loop.advance()
+                except PlayerLost:
+                    if self._in_editor:  # whoever stopped Play may well close this window next
+                        self._save_models()
                 progress.tick()
 
     def _worth_keeping(self) -> bool:
@@ -173,14 +180,17 @@ class _Run:
                 self._folder.rescue_player_logs()
             return
         self._folder.commit()
-        for learner in self._learners.values():
-            if self._training and learner.trainer.policies:
-                learner.trainer.save_model()
+        self._save_models()
         try:
             self._commit()
             records.write_timers(self._folder.path)
         except ToolkitError as error:
             logger.error(str(error))
+
+    def _save_models(self) -> None:
+        for learner in self._learners.values():
+            if self._training and learner.trainer.policies:
+                learner.trainer.save_model()
 
     def _outcome(self) -> Outcome:
         for learner in self._learners.values():

@@ -35,6 +35,7 @@ class RunFolder:
         self._backup = self.path.with_name(self.path.name + BACKUP_SUFFIX)
         self._surplus = self.path.with_name(f".{self.path.name}.replaced")  # gone at commit
         self._lock = self.path.with_name(f".{self.path.name}.lock")
+        self._watching = False  # only playing a run that another process trains and owns
         self._moves: list[tuple[Path, Path]] = []
         self._made: list[Path] = []
         self._earlier_events: set[Path] = set()
@@ -45,6 +46,14 @@ class RunFolder:
 
     def __enter__(self) -> "RunFolder":
         self._require_permission()
+        if (pid := _holder(self._lock)) is not None:
+            if not (self._settings.resume and self._settings.inference):
+                raise ToolkitError(
+                    f"The run {self.path} is being trained by process {pid}.",
+                    "Stop that one first, or choose another --run-id.",
+                )
+            self._watching = self.committed = True
+            return self
         try:
             self._prepare()
         except BaseException as error:
@@ -59,10 +68,10 @@ class RunFolder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.committed:
-            self._lock.unlink(missing_ok=True)
-        else:
+        if not self.committed:
             self._roll_back()
+        elif not self._watching:
+            self._lock.unlink(missing_ok=True)
 
     def commit(self) -> None:
         if not self.committed:
@@ -106,11 +115,6 @@ class RunFolder:
             raise ToolkitError(
                 f"There is no run {self.path} to resume.",
                 "Check --run-id and --results-dir, or start it without --resume.",
-            )
-        if (pid := _holder(self._lock)) is not None:
-            raise ToolkitError(
-                f"The run {self.path} is being trained by process {pid}.",
-                "Stop that one first, or choose another --run-id.",
             )
 
     def _prepare(self) -> None:

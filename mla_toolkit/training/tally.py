@@ -8,6 +8,7 @@ from mla_toolkit.checkpoints.best import RECENT_EPISODES
 
 STALLED_AFTER = 10_000  # steps
 LONG_EPISODE = 1_000  # decisions; many agents pass STALLED_AFTER early in their first episodes
+_LOOK_EVERY = 100  # steps
 
 
 @dataclass(slots=True)
@@ -26,8 +27,14 @@ class StallWatch:
         self._behavior = behavior
         self._tally = tally
         self._warned: set[str] = set()
+        self._next_look = STALLED_AFTER
+
+    @property
+    def due(self) -> bool:
+        return self._tally.steps >= self._next_look
 
     def new_warnings(self, elo_stuck: bool) -> Iterator[str]:
+        self._next_look = self._tally.steps + _LOOK_EVERY
         for symptom, advice in self._symptoms(elo_stuck):
             if symptom not in self._warned:
                 self._warned.add(symptom)
@@ -35,8 +42,6 @@ class StallWatch:
 
     def _symptoms(self, elo_stuck: bool) -> Iterator[tuple[str, str]]:
         tally = self._tally
-        if tally.steps < STALLED_AFTER:
-            return
         if not tally.returns and tally.longest_episode >= LONG_EPISODE:
             yield (
                 "no episode has ended",

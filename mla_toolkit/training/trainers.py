@@ -8,14 +8,15 @@ from typing import Any
 import attr
 from mlagents.plugins import all_trainer_types
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
-from mlagents.trainers.ghost.controller import GhostController
-from mlagents.trainers.ghost.trainer import GhostTrainer
 from mlagents.trainers.poca.trainer import POCATrainer
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.ppo.trainer import PPOTrainer
 from mlagents.trainers.sac.trainer import SACTrainer
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.trainer import Trainer
+
+# Imported first, the modules of these two fail on a cycle within mlagents.
+from mlagents.trainers.trainer.trainer_factory import GhostController, GhostTrainer
 from mlagents.trainers.training_status import StatusType
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger

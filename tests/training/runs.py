@@ -7,6 +7,7 @@ import sys
 import time
 from unittest import mock
 
+import pytest
 import torch
 import yaml
 from mlagents.trainers import learn as stock_learn
@@ -21,6 +22,11 @@ from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.upstream.run_state import fresh_run_state
 from tests.support.players import spec_of
 
+
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 _ON_POLICY = {"batch_size": 16, "buffer_size": 64, "num_epoch": 1}
 _OFF_POLICY = {"batch_size": 16, "buffer_size": 1000, "steps_per_update": 10}
 TRAINERS = {
@@ -30,7 +36,7 @@ TRAINERS = {
     "tuned": ("hardened_sac", _OFF_POLICY | {"tuned_update": True}),
     "plain": ("hardened_sac", _OFF_POLICY | {"tuned_update": False}),
 }
-GUARDED = ("ppo", "poca", "tuned", "plain")
+GUARDED = ("ppo", slow("poca"), "tuned", "plain")
 CONTINUOUS = spec_of(continuous=2)
 
 

@@ -15,7 +15,7 @@ from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, TrainingDiverged
 from mla_toolkit.training import tally, value_guard
 from mla_toolkit.training.collector import Collector
 from tests.support.players import run_stock, spec_of, write_spec
-from tests.training.runs import GUARDED, config_of
+from tests.training.runs import GUARDED, config_of, slow
 
 SENSORS = [
     {"name": "Speed", "shape": [4]},
@@ -43,7 +43,7 @@ def learned_from(monkeypatch):
     return trajectories
 
 
-@pytest.mark.parametrize("trainer", [*GUARDED, "sac"])
+@pytest.mark.parametrize("trainer", [*GUARDED, slow("sac")])
 def test_bad_values_of_every_kind_stay_out_of_learning(runs, trainer, learned_from):
     places = [sensor["name"] for sensor in SENSORS] + ["reward", "group_reward"]
     if trainer == "tuned":  # the tuned update is for vectors
@@ -179,7 +179,7 @@ def spoil_losses(monkeypatch, spoiled):
     monkeypatch.setattr(ModelUtils, "trust_region_policy_loss", loss)
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", slow("poca")])
 def test_a_non_finite_update_is_skipped_and_counted(runs, trainer, monkeypatch, caplog):
     spoil_losses(monkeypatch, {1, 2})
     assert runs.learn(config_of(trainer, max_steps=300)).finished
@@ -189,7 +189,7 @@ def test_a_non_finite_update_is_skipped_and_counted(runs, trainer, monkeypatch, 
     assert f"skipped a {trainer.upper()} update" in caplog.text
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", slow("poca")])
 def test_updates_that_stay_non_finite_stop_the_run_at_its_last_good_checkpoint(
     runs, trainer, monkeypatch
 ):
@@ -230,7 +230,7 @@ def test_a_dead_trainer_thread_stops_the_run_and_saves_it(runs, monkeypatch, err
 SELF_PLAY = {"self_play": {"save_steps": 100, "team_change": 200, "swap_steps": 50}}
 NO_REWARD = {"kind": "constant", "sensor": "reward", "rate": 1.0}
 SYMPTOMS = {
-    "no episode has ended": ({}, {"episode_length": 0}),
+    "no episode has ended": ({"time_horizon": 100}, {"episode_length": 0}),
     "every reward is zero": ({}, {"faults": [NO_REWARD]}),
     "Elo has not moved": (SELF_PLAY, {"teams": [0, 1], "episode_length": 0, "max_step": 10}),
     None: (SELF_PLAY, {"teams": [0, 1]}),

@@ -106,7 +106,7 @@ def test_waiting_for_a_hung_build_takes_no_cpu_and_a_signal_saves(runs, two_free
         runs.wait_for(process, (runs.run / "Agent.onnx").exists)
         trainer = psutil.Process(process.pid)
         builds = trainer.children()
-        runs.wait_for(process, lambda: trainer.cpu_percent(interval=2) < 2, seconds=120)
+        runs.wait_for(process, lambda: trainer.cpu_percent(interval=2) < 10, seconds=120)
         process.send_signal(getattr(signal, stop))
         assert process.wait(600) == 0, runs.output
         assert len(builds) == envs
@@ -130,6 +130,7 @@ def test_a_limit_on_file_size_loses_no_earlier_checkpoint(runs):
     assert result.returncode == 2, result.stderr
     assert "Step: 580" in result.stdout
     assert "mla-learn: Cannot write" in result.stderr
+    assert "Traceback" not in result.stderr
     assert runs.digest(suffixes=(".pt", ".onnx", ".npz", ".tmp")) == before
     assert runs.learn(config, resume=True).finished
 

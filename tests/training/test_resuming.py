@@ -168,7 +168,7 @@ def poison(path):
 
 @pytest.mark.parametrize(
     ("trainer", "damage"),
-    [(trainer, truncate) for trainer in GUARDED]
+    [(trainer, truncate) for trainer in ("ppo", "poca", "tuned", "plain")]
     + [("ppo", damage) for damage in (flip_a_weight, poison, os.remove)],
 )
 def test_damage_falls_back_to_the_newest_intact_checkpoint(runs, trained, trainer, damage, caplog):

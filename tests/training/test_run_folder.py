@@ -127,6 +127,14 @@ def test_a_run_that_is_being_trained_is_left_alone(runs):
         runs.learn(SHORT, force=True)
 
 
+def test_a_run_that_is_being_trained_can_be_watched(runs):
+    with folder_of(runs):
+        before = runs.digest()
+        with folder_of(runs, resume=True, inference=True):
+            pass
+        assert runs.digest() == before
+
+
 @pytest.mark.parametrize("run_id", ["", ".", "..", "run/.."])
 def test_a_run_id_that_names_more_than_a_run_is_refused(runs, run_id):
     fake_run(runs.run, "kept")

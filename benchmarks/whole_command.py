@@ -1,0 +1,114 @@
+"""mla-learn against mlagents-learn, start-up and export included, over gRPC on the same mock.
+
+    python benchmarks/whole_command.py [CASE ...] [--share 0.1]
+
+Each command runs once with seed 0. Stock takes most of the six or so minutes.
+"""
+
+import argparse
+import os
+import platform
+import shutil
+import socket
+import subprocess
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+KART = yaml.safe_load((Path(__file__).parent.parent / "configs" / "racecar_sac.yaml").read_bytes())
+
+
+class Case(NamedTuple):
+    mock: str
+    behavior: str
+    settings: dict[str, Any]
+    target: float | None
+
+
+def ball(trainer: str, hidden_units: int, **hyperparameters: Any) -> dict[str, Any]:
+    """The sizes of Unity's 3DBall configs."""
+    return {
+        "trainer_type": trainer,
+        "hyperparameters": {"batch_size": 64, **hyperparameters},
+        "network_settings": {"normalize": True, "hidden_units": hidden_units, "num_layers": 2},
+        "time_horizon": 1000,
+        "summary_freq": 12_000,
+    }
+
+
+CASES = {
+    "sac-ball": Case(
+        "ball",
+        "Agent",
+        ball("sac", 64, buffer_size=200_000, steps_per_update=2) | {"max_steps": 12_000},
+        4.0,
+    ),
+    # The kart without its spare branch, on which stock crashes.
+    "sac-kart": Case("racecar-fixed", "Racecar", KART["behaviors"]["Racecar"], 2.5),
+    "ppo-ball": Case(
+        "ball", "Agent", ball("ppo", 128, buffer_size=12_000) | {"max_steps": 36_000}, None
+    ),
+    "poca-groups": Case(
+        "groups",
+        "Agent",
+        ball("poca", 64, batch_size=256, buffer_size=2048) | {"max_steps": 8_000},
+        None,
+    ),
+}
+
+
+def command(name: str) -> str:
+    path = shutil.which(name, path=sysconfig.get_path("scripts"))
+    if path is None:
+        raise SystemExit(f"{name} is not installed beside this Python.")
+    return path
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def seconds(program: str, case: Case, steps: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        config = {"behaviors": {case.behavior: case.settings | {"max_steps": steps}}}
+        Path(folder, "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+        arguments = ["config.yaml", "--run-id", "run", "--seed", "0"]
+        arguments += ["--base-port", str(free_port())]
+        arguments += ["--env", command("mla-mock"), "--env-args", case.mock]
+        start = time.perf_counter()
+        result = subprocess.run([command(program), *arguments], cwd=folder, capture_output=True)
+        elapsed = time.perf_counter() - start
+        if result.returncode or not Path(folder, "results/run", f"{case.behavior}.onnx").exists():
+            output = (result.stdout + result.stderr).decode(errors="replace")
+            raise SystemExit(f"{program} failed:\n{output[-3000:]}")
+    return elapsed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--share", type=float, default=1.0, help="run this share of the steps")
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"unknown case: {', '.join(sorted(unknown))}")
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.platform()}")
+    print(f"{'case':<12} {'steps':>7} {'stock s':>8} {'ours s':>7} {'ratio':>6}  target")
+    for name in args.cases or CASES:
+        case = CASES[name]
+        steps = round(case.settings["max_steps"] * args.share)
+        ours, stock = (seconds(program, case, steps) for program in ("mla-learn", "mlagents-learn"))
+        verdict = ""
+        if case.target and args.share == 1:
+            verdict = f"{case.target}x {'met' if stock / ours >= case.target else 'MISSED'}"
+        row = f"{name:<12} {steps:>7,} {stock:>8.1f} {ours:>7.1f} {stock / ours:>5.1f}x  {verdict}"
+        print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
