@@ -111,6 +111,7 @@ def _project_reports(
     config: Config | None, project: Project, selection: Selection, mlagents: str | None
 ) -> Iterator[Report]:
     from mla_toolkit.rules.project.checks import check_project
+    from mla_toolkit.rules.project.script_spec import with_confirmations_joined
 
     def trainer_of(name: str) -> str | None:
         trainer = config.trainer_for(name) if config else None
@@ -119,11 +120,15 @@ def _project_reports(
     parameters = config.root.items("environment_parameters") if config else []
     places = {parameter.key: parameter.node.key_place for parameter in parameters}
     yield Report(behaviors=selection.behaviors)  # of a name's several specs, show the judged one
-    yield check_project(project, selection, trainer_of, places, mlagents)
+    reports = [check_project(project, selection, trainer_of, places, mlagents)]
     if config:
-        yield checks.check_behaviors(
-            config, selection.behaviors, selection.variants, selection.complete
+        reports.append(
+            checks.check_behaviors(
+                config, selection.behaviors, selection.variants, selection.complete
+            )
         )
+    report = _merged(reports)
+    yield replace(report, findings=with_confirmations_joined(report.findings))
 
 
 def _recording_reports(config: Config, source: Source, named: bool) -> Iterator[Report]:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from mla_toolkit.cli.validate import main
+from mla_toolkit.mock.catalog import locate
 from mla_toolkit.sources import SourceRequest, read_source
 from mla_toolkit.unity.project.reader import read_project
 from mla_toolkit.unity.scripts.source import Source
@@ -26,7 +27,7 @@ def validate(capsys, *arguments):
 
 @pytest.mark.parametrize("state", ["Broken", "Fixed"])
 def test_the_karts_match_the_mocks(state):
-    mock = ROOT / "mla_toolkit" / "mock" / "builtin" / f"racecar-{state.lower()}.yaml"
+    mock = locate(f"racecar-{state.lower()}")
     expected = read_source(SourceRequest(spec=mock)).behaviors["Racecar"].as_dict()
     for path in (f"Prefabs/Racecar{state}.prefab", f"Scenes/Racecar{state}.unity"):
         assert read_project(ASSETS / "Kart" / path).behaviors["Racecar"].as_dict() == expected
@@ -37,7 +38,8 @@ def test_the_founding_fault_is_found_at_the_prefabs_line(capsys):
         capsys, SAC, "--project", ASSETS / "Kart/Scenes/RacecarBroken.unity"
     )
     assert code == 1
-    assert [finding["rule"] for finding in findings] == ["single-choice-branch", "unread-action"]
+    assert [finding["rule"] for finding in findings] == ["single-choice-branch"]
+    assert "never reads DiscreteActions[0]" in findings[0]["message"]
     prefab = (ASSETS / "Kart/Prefabs/RacecarBroken.prefab").read_text(encoding="utf-8")
     assert findings[0]["file"].endswith("RacecarBroken.prefab")
     assert prefab.splitlines()[findings[0]["line"] - 1].strip() == "BranchSizes: 01000000"

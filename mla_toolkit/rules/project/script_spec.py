@@ -1,9 +1,11 @@
 """An agent's script against its Behavior Parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
+from mla_toolkit.rules.behavior.actions import SINGLE_CHOICE_BRANCH
 from mla_toolkit.unity.project.agent import Agent
 from mla_toolkit.unity.scripts.actions import CONTINUOUS, DISCRETE, ActionUse
 from mla_toolkit.unity.scripts.observations import Count
@@ -31,9 +33,11 @@ UNREAD_ACTION = Rule(
     Severity.WARNING,
     "Behavior Parameters declares an action that the script never reads.",
     "The policy spends effort on an action that does nothing. A discrete branch that nothing reads"
-    " is usually the one that the Inspector adds by default. The rule is silent where the script"
-    " computes an index or hands the actions to code that is not followed.",
+    " is usually the one that the Inspector adds by default, which is then said in that branch's"
+    " single-choice-branch finding. The rule is silent where the script computes an index or hands"
+    " the actions to code that is not followed.",
 )
+_CONFIRMATION = "That confirms that the branch is left over from the Inspector's default."
 UNREACHABLE_THRESHOLD = Rule(
     "unreachable-action-threshold",
     Severity.WARNING,
@@ -94,6 +98,18 @@ def check_indices(agent: Agent, use: ActionUse, in_heuristic: bool) -> Iterator[
         )
 
 
+def with_confirmations_joined(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """A left-over branch that the script never reads is one cause, so it gives one finding."""
+    joined: list[Finding | None] = list(findings)
+    confirming = {f.place: at for at, f in enumerate(findings) if f.message.endswith(_CONFIRMATION)}
+    for at, finding in enumerate(findings):
+        if finding.rule == SINGLE_CHOICE_BRANCH.name and finding.place in confirming:
+            other = confirming[finding.place]
+            joined[at] = replace(finding, message=f"{finding.message} {findings[other].message}")
+            joined[other] = None
+    return tuple(finding for finding in joined if finding)
+
+
 def check_unread(agent: Agent, use: ActionUse) -> Iterator[Finding]:
     for kind, (size, noun, field) in _declared(agent).items():
         read = {access.index for access in use.accesses if access.kind == kind}
@@ -106,11 +122,7 @@ def check_unread(agent: Agent, use: ActionUse) -> Iterator[Finding]:
         listed = ", ".join(f"[{index}]" for index in unread)
         listed += " and more" * (len(read) + len(unread) < size)
         left_over = kind == DISCRETE and not read and agent.actions.branches == (1,)
-        outcome = (
-            "That confirms that the branch is left over from the Inspector's default."
-            if left_over
-            else "The policy explores choices that do nothing."
-        )
+        outcome = _CONFIRMATION if left_over else "The policy explores choices that do nothing."
         renumber = "" if unread[0] == len(read) else " and close the gap in the indices"
         yield UNREAD_ACTION.finding(
             f"'{agent.owner}' has {size} {noun}, and {agent.script_name} never reads"
