@@ -18,7 +18,12 @@ from mla_toolkit.checkpoints import restoring, status
 from mla_toolkit.checkpoints.export import export_policy
 from mla_toolkit.checkpoints.layout import BehaviorFolder
 from mla_toolkit.checkpoints.loading import POLICY, CheckpointError
-from mla_toolkit.checkpoints.state import State, first_non_finite
+from mla_toolkit.checkpoints.state import (
+    LARGEST_WEIGHT,
+    State,
+    first_diverged_layer,
+    first_non_finite,
+)
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.specs import BehaviorSpec
 from mla_toolkit.upstream.specs import from_mlagents
@@ -31,6 +36,13 @@ class Restored:
     path: Path
     resumed: bool  # or only initialized from
     keys: frozenset[str]
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those of a killed run. One may be a whole replay."""
+    for path in folder.glob(f".*{files.PARTIAL_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            path.unlink()
 
 
 class SafeModelSaver(TorchModelSaver):
@@ -64,7 +76,7 @@ class SafeModelSaver(TorchModelSaver):
         """Write `state` as the latest checkpoint and a numbered one, and drop the surplus."""
         data = self._serialized(state)
         numbered = self.folder.numbered(step, ".pt")
-        self._remove_partial_files()
+        remove_partial_files(self.folder.path)
         # In this order, checkpoint.pt is the newest wherever a kill falls.
         files.write_bytes(self.folder.latest_checkpoint, data)
         files.write_bytes(numbered, data)
@@ -122,9 +134,12 @@ class SafeModelSaver(TorchModelSaver):
         logger.info(f"Initialized from {path}. Starting training from step 0.")
 
     def _serialized(self, state: State) -> bytes:
-        if entry := first_non_finite(state):
+        entry, values = first_non_finite(state), "NaN or infinite values"
+        if entry is None:
+            entry, values = first_diverged_layer(state[POLICY]), f"weights above {LARGEST_WEIGHT:g}"
+        if entry is not None:
             raise ToolkitError(
-                f"{self.folder.behavior} has NaN or infinite values in {entry}, so it was not"
+                f"{self.folder.behavior} has diverged: it has {values} in {entry}, so it was not"
                 " saved. Its earlier checkpoints are intact.",
                 "Lower learning_rate, keep observations and rewards near [-1, 1], and go on with"
                 " --resume.",
@@ -151,9 +166,3 @@ class SafeModelSaver(TorchModelSaver):
             for suffix in (".pt", ".onnx"):
                 with contextlib.suppress(OSError):  # gone already, or open in another program
                     self.folder.numbered(record["steps"], suffix).unlink()
-
-    def _remove_partial_files(self) -> None:
-        """Those of a killed run. One may be a whole replay."""
-        for path in self.folder.path.glob(f".*{files.PARTIAL_SUFFIX}"):
-            with contextlib.suppress(OSError):
-                path.unlink()

@@ -11,6 +11,7 @@ State = dict[str, Any]  # module name -> that module's state dict
 
 OUR_PREFIX = "mla_toolkit:"  # of modules that stock does not save
 LARGEST_SANE = 1e9  # no game means a larger observation or reward; int.MaxValue is beyond it
+LARGEST_WEIGHT = 1e6  # trained ones are near 1
 
 
 def snapshot(modules: Mapping[str, Any]) -> State:
@@ -31,6 +32,12 @@ def first_non_finite(value: Any, path: str = "") -> str | None:
             if found := first_non_finite(item, f"{path}/{key}" if path else str(key)):
                 return found
     return None
+
+
+def first_diverged_layer(network: Mapping[str, torch.Tensor]) -> str | None:
+    """Such weights are still finite, but no update will be, and no later one brings them back."""
+    layers = (key for key in network if key.endswith(".weight"))
+    return next((key for key in layers if network[key].abs().max() > LARGEST_WEIGHT), None)
 
 
 def _copied(value: Any) -> Any:

@@ -11,6 +11,7 @@ from mlagents.trainers.settings import CheckpointSettings
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit import files
+from mla_toolkit.checkpoints.saver import remove_partial_files
 from mla_toolkit.errors import ToolkitError
 
 logger = get_logger(__name__)
@@ -77,6 +78,8 @@ class RunFolder:
         if not self.committed:
             self.committed = True
             _remove(self._surplus)
+            remove_partial_files(self.path)
+            remove_partial_files(self.logs)
             if (self.path, self._backup) in self._moves:
                 logger.info(f"The previous run is kept as {self._backup}.")
 

@@ -181,4 +181,4 @@ def test_killed_at_20_random_moments_it_resumes_every_time(runs, trainer, kills)
     config["behaviors"]["Agent"]["max_steps"] = step + 50
     assert runs.learn(config, "hybrid", resume=True).finished
     assert runs.step() > step + 50
-    assert not list(runs.latest.parent.glob(".*.tmp"))
+    assert not list(runs.run.rglob(".*.tmp"))
