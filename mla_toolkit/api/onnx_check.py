@@ -24,10 +24,8 @@ from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.rules.onnx import conduct as conduct_rules
 from mla_toolkit.rules.onnx import provenance, setting
 from mla_toolkit.rules.onnx.contract import check_contract
-from mla_toolkit.sources import Source, SourceRequest, read_source
+from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior
-
-FilePath = str | os.PathLike[str]
 
 
 def check_model(
@@ -167,6 +165,7 @@ def _check(
     model, real = target.model, None
     sheet.tables.append(model_table(model))
     found = [*check_contract(model), *setting.check_runtime(model, runtime)]
+    found += setting.check_entity_layout(model, runtime)
     explained = any(finding.severity is Severity.ERROR for finding in found)
     if source and behavior:
         misfits = fit.misfits(model, behavior)

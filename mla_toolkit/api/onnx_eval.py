@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 from mla_toolkit.api.onnx_sources import choose_behavior
 from mla_toolkit.checkpoints.runs import behavior_of_file
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.models.episodes import Score, play
+from mla_toolkit.models.episodes import DETERMINISTIC, RANDOM, SAMPLED, RandomPolicy, Score, play
 from mla_toolkit.models.fit import misfits
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.policy import OnnxPolicy
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.rules.onnx.contract import check_contract
 from mla_toolkit.sources import SourceRequest, open_environment
-from mla_toolkit.specs import Behavior
+from mla_toolkit.specs import Behavior, split_team
 from mla_toolkit.unity.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -56,24 +56,31 @@ def evaluate_model(
     episodes: int = EPISODES,
     time_scales: Sequence[float] = (TIME_SCALE,),
     max_steps: int = PATIENCE,
+    baseline: bool = False,
 ) -> Evaluation:
     """Play `episodes` episodes at each time scale, sampled and deterministic, in one session.
 
-    A round stops early once `max_steps` steps pass in which no episode ends.
+    A round stops early once `max_steps` steps pass in which no episode ends. `baseline` adds a
+    round of random legal actions.
     """
     _refuse_bad_numbers(episodes, time_scales, max_steps)
     if source.save_spec is not None:
         raise ToolkitError("eval saves no spec.", "Give --save-spec to `mla-onnx check`.")
     model = read_model(path)
     _refuse_unplayable(model)
-    modes = (False, True) if model.has_deterministic_outputs else (False,)
-    policies = {mode: OnnxPolicy(model, deterministic=mode, seed=source.seed) for mode in modes}
+    policies: dict[str, OnnxPolicy | RandomPolicy] = {SAMPLED: OnnxPolicy(model, seed=source.seed)}
+    if model.has_deterministic_outputs:
+        policies[DETERMINISTIC] = OnnxPolicy(model, deterministic=True)
     scores = []
     with open_environment(source, time_scales[0], upright_images=True) as environment:
         name = _find_behavior(environment, model, source, behavior).name
-        for time_scale, mode in itertools.product(dict.fromkeys(time_scales), modes):
+        if baseline:
+            specs = environment.behavior_specs
+            spec = next(specs[each] for each in specs if split_team(each)[0] == name)
+            policies[RANDOM] = RandomPolicy(spec.action_spec, source.seed)
+        for time_scale, mode in itertools.product(dict.fromkeys(time_scales), policies):
             environment.set_time_scale(time_scale)
-            what = f"{'deterministic' if mode else 'sampled'} episodes at time scale {time_scale:g}"
+            what = f"episodes of {mode} actions at time scale {time_scale:g}"
             with progress_bar(f"Playing {episodes} {what}", episodes) as show:
                 played = play(environment, name, policies[mode], episodes, max_steps, show)
             if not played:
@@ -132,7 +139,7 @@ def _find_behavior(
 
 def _notes(model: Model, scores: Sequence[Score], others: Sequence[str]) -> Iterator[str]:
     for first, second in itertools.combinations(scores, 2):
-        if first.deterministic == second.deterministic and first.differs_from(second):
+        if first.mode == second.mode != RANDOM and first.differs_from(second):
             yield (
                 f"The {first.mode} return is {first.mean:.4g} at time scale {first.time_scale:g}"
                 f" and {second.mean:.4g} at {second.time_scale:g}, more than chance explains. Move"

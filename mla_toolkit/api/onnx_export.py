@@ -24,9 +24,10 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models import names
 from mla_toolkit.models.comparison import Parity
 from mla_toolkit.models.model import Model, ModelError
-from mla_toolkit.models.reading import model_behavior
+from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
+from mla_toolkit.models.reading import behavior_of, read_model
 from mla_toolkit.models.runtime import Arrays
-from mla_toolkit.sources import Source, SourceRequest, read_source
+from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior, BehaviorSpec
 
 
@@ -45,6 +46,14 @@ class _Job:
     checkpoint: Path
     contents: Mapping[str, Any]
     notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Shapes:
+    spec: BehaviorSpec
+    origin: str
+    real: Arrays | None = None  # observations to verify on
+    barracuda: bool = False  # the model that they are from takes its entities as Barracuda gives
 
 
 def export_model(
@@ -71,11 +80,22 @@ def export_model(
     from mla_toolkit.checkpoints.export import export_policy
 
     done = []
-    for job, (spec, real, origin) in zip(jobs, plans, strict=True):
+    for job, shapes in zip(jobs, plans, strict=True):
         target = out / f"{job.behavior}.onnx" if into_folder else out
         state, step = job.contents[POLICY], checkpoint_step(job.contents)
-        export = export_policy(state, spec, target, label=str(job.checkpoint), real=real)
-        notes = (*job.notes, f"The shapes of the sensors are from {origin}.")
+        barracuda = _is_for_barracuda(shapes, facts, source.spec if source else None)
+        export = export_policy(
+            state,
+            shapes.spec,
+            target,
+            label=str(job.checkpoint),
+            real=shapes.real,
+            barracuda=barracuda,
+        )
+        notes = (*job.notes, f"The shapes of the sensors are from {shapes.origin}.")
+        if export.model.entity_inputs:
+            package = "2.x" if barracuda else "3.0 and later"
+            notes += (f"Its variable-length sensors are laid out for Unity package {package}.",)
         done.append(Exported(job.checkpoint, step, export.model, export.parity, notes))
     return done
 
@@ -120,10 +140,7 @@ def _latest_sound(behavior: str, checkpoints: list[Path]) -> _Job:
     raise errors[0]
 
 
-def _shapes(
-    job: _Job, source: Source | None, wanted: str | None
-) -> tuple[BehaviorSpec, Arrays | None, str]:
-    """The spec to export for, real observations if there are any, and where the spec is from."""
+def _shapes(job: _Job, source: Source | None, wanted: str | None) -> _Shapes:
     stored = read_architecture(job.contents[POLICY], str(job.checkpoint))
     if source is None:
         return _shapes_without_source(job, stored)
@@ -140,7 +157,7 @@ def _shapes(
                 ) from error
     sample = source.observations.get(chosen.name, ())
     real = {names.observation(index): batch for index, batch in enumerate(sample)}
-    return _spec_for(stored, chosen), real or None, f"{chosen.name} in {source.label}"
+    return _Shapes(_spec_for(stored, chosen), f"{chosen.name} in {source.label}", real or None)
 
 
 def _spec_for(stored: Architecture, behavior: Behavior) -> BehaviorSpec:
@@ -154,27 +171,37 @@ def _misfits(stored: Architecture, behavior: Behavior) -> list[str]:
     return spec_differences(stored, _spec_for(stored, behavior))
 
 
-def _shapes_without_source(job: _Job, stored: Architecture) -> tuple[BehaviorSpec, None, str]:
+def _shapes_without_source(job: _Job, stored: Architecture) -> _Shapes:
     """From the weights, or else from the run's other models, if all that fit them agree."""
     try:
-        return stored_spec(stored, str(job.checkpoint)), None, "the checkpoint"
+        return _Shapes(stored_spec(stored, str(job.checkpoint)), "the checkpoint")
     except UnknownShapeError:
-        folder = runs.folder_of(job.checkpoint)
-        twin = job.checkpoint.with_suffix(".onnx")
-        for witnesses in ([twin] if folder else [], runs.models_of(folder) if folder else []):
-            if len(specs := _fitting_specs(stored, witnesses)) == 1:
-                ((spec, witness),) = specs.items()
-                return spec, None, str(witness)
+        if folder := runs.folder_of(job.checkpoint):
+            for witnesses in ([job.checkpoint.with_suffix(".onnx")], runs.models_of(folder)):
+                if len(found := _fitting_shapes(stored, witnesses)) == 1:
+                    return found[0]
         raise
 
 
-def _fitting_specs(stored: Architecture, models: list[Path]) -> dict[BehaviorSpec, Path]:
-    specs: dict[BehaviorSpec, Path] = {}
+def _fitting_shapes(stored: Architecture, models: list[Path]) -> list[_Shapes]:
+    """One for each different spec."""
+    found: dict[BehaviorSpec, _Shapes] = {}
     for path in models:
         try:
-            behavior = model_behavior(path)
+            model = read_model(path)
         except ModelError:
             continue  # the export that the run died in
+        behavior = behavior_of(model)
         if not (behavior.incomplete or _misfits(stored, behavior)):
-            specs.setdefault(_spec_for(stored, behavior), path)
-    return specs
+            spec = _spec_for(stored, behavior)
+            found.setdefault(spec, _Shapes(spec, str(path), barracuda=bool(model.barracuda_inputs)))
+    return list(found.values())
+
+
+def _is_for_barracuda(shapes: _Shapes, source: Source | None, spec_file: FilePath | None) -> bool:
+    """Go by the Unity package, or else by the model that gave the shapes."""
+    if runtime := runtime_of_package(source.package_version if source else None):
+        return RUNTIMES[runtime].is_barracuda
+    if spec_file is not None and Path(spec_file).suffix.lower() == ".onnx":
+        return bool(read_model(spec_file).barracuda_inputs)
+    return shapes.barracuda

@@ -10,6 +10,7 @@ from mla_toolkit.checkpoints.parity import compare
 from mla_toolkit.checkpoints.reference import Reference
 from mla_toolkit.models import names
 from mla_toolkit.models.comparison import Parity
+from mla_toolkit.models.entity_layout import for_barracuda
 from mla_toolkit.models.fit import misfits
 from mla_toolkit.models.model import Model, ModelError, VerificationError
 from mla_toolkit.models.operators import RUNTIMES
@@ -36,11 +37,13 @@ def export_policy(
     *,
     label: str = "The policy",
     real: Arrays | None = None,
+    barracuda: bool = False,
 ) -> Export:
     """Export an actor's state dict, verify the result, and only then write it to `path`.
 
     Any thread may call this; it draws nothing from the global random generators. `label` names
-    the weights in messages, and `real` holds observations to verify on as well.
+    the weights in messages, and `real` holds observations to verify on as well. With
+    `barracuda`, variable-length sensors are laid out for Unity package 2.x.
     """
     reference = Reference(state, spec, label)
     if broken := reference.non_finite_weights:
@@ -49,7 +52,8 @@ def export_policy(
             "Export an earlier checkpoint of the run.",
         )
     try:
-        data = _mended(parse_model(trace(reference.actor, reference.spec), str(path)))
+        model = parse_model(trace(reference.actor, reference.spec), str(path))
+        data = _mended(Model(for_barracuda(model), model.label) if barracuda else model)
         model = parse_model(data, str(path))
         parity = Parity(misfits=_faults(model, spec))
         if parity.passed:

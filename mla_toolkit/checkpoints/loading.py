@@ -84,11 +84,12 @@ def _unpickle(path: Path) -> Any:
             warnings.simplefilter("ignore")  # about pickle protocols
             return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # the unpickler raises whatever the bytes lead it to
-        if isinstance(error, pickle.UnpicklingError) and "Weights only load" in str(error):
+        if isinstance(error, pickle.UnpicklingError) and "weights_only" in str(error):
             needed = re.search(r"GLOBAL (\S+)", str(error))
+            what = f"holds {needed[1]} besides weights" if needed else "is more than plain weights"
             raise UnsafeCheckpointError(
-                f"{path} holds {needed[1] if needed else 'objects'} besides weights. That needs"
-                " unsafe unpickling, which can run any code, so it was not loaded.",
+                f"{path} {what}. That needs unsafe unpickling, which can run any code, so it was"
+                " not loaded.",
                 "mlagents writes no such files. If you trust this one, load it in Python and save"
                 " only its tensors.",
             ) from error

@@ -104,6 +104,7 @@ def _eval_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="stop waiting once no episode has ended for this many steps (default: 10000)",
     )
+    add("--baseline", action="store_true", help="also play random actions, to compare with")
     add("--format", choices=("text", "json"), default="text", help="default: text")
     add_source_flags(parser)
 
@@ -196,7 +197,11 @@ def _eval(args: argparse.Namespace) -> int:
     given = {name: value for name, value in options.items() if value is not None}
     with shell.logs_to_stderr():
         evaluation = evaluate_model(
-            args.model, source_request(args), behavior=args.behavior, **given
+            args.model,
+            source_request(args),
+            behavior=args.behavior,
+            baseline=args.baseline,
+            **given,
         )
     if args.format == "json":
         write_json(evaluation.as_dict(), sys.stdout)

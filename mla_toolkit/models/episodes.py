@@ -16,8 +16,15 @@ from mla_toolkit.models.policy import OnnxPolicy
 from mla_toolkit.specs import split_team
 
 if TYPE_CHECKING:
-    from mlagents_envs.base_env import BaseEnv, DecisionSteps, TerminalSteps
+    from mlagents_envs.base_env import (
+        ActionSpec,
+        ActionTuple,
+        BaseEnv,
+        DecisionSteps,
+        TerminalSteps,
+    )
 
+SAMPLED, DETERMINISTIC, RANDOM = "sampled", "deterministic", "random"
 _STANDARD_ERRORS = 3  # between two means before they count as different
 
 
@@ -32,12 +39,8 @@ class Episode:
 @dataclass(frozen=True)
 class Score:
     time_scale: float
-    deterministic: bool
+    mode: str  # SAMPLED, DETERMINISTIC or RANDOM
     episodes: tuple[Episode, ...]
-
-    @property
-    def mode(self) -> str:
-        return "deterministic" if self.deterministic else "sampled"
 
     @property
     def returns(self) -> list[float]:
@@ -89,10 +92,26 @@ class Score:
         }
 
 
+class RandomPolicy:
+    """Legal actions at random: the return that a model has to beat."""
+
+    def __init__(self, actions: ActionSpec, seed: int) -> None:
+        self._actions = actions
+        self._rng = np.random.default_rng(seed)
+
+    def step(self, decisions: DecisionSteps, terminals: TerminalSteps) -> ActionTuple:
+        from mla_toolkit.unity.probe import random_legal_actions
+
+        return random_legal_actions(self._actions, decisions, self._rng)
+
+    def reset(self) -> None:
+        """It remembers nothing."""
+
+
 def play(
     environment: BaseEnv,
     behavior: str,
-    policy: OnnxPolicy,
+    policy: OnnxPolicy | RandomPolicy,
     count: int,
     patience: int,
     show: Callable[[int], None] = lambda done: None,

@@ -27,6 +27,19 @@ def nested_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
                 waiting += [entry.g] * entry.HasField("g") + list(entry.graphs)
 
 
+def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    return copy
+
+
+def rename(graph: onnx.GraphProto, old: str, new: str) -> None:
+    """Rename a tensor in every node. The graph's own inputs and outputs keep their names."""
+    for node in graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [new if name == old else name for name in tensors]
+
+
 class Graph:
     """A read-only index of the tensors and nodes of a graph."""
 

@@ -11,9 +11,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from mla_toolkit.models import names
-from mla_toolkit.models.graph import attribute
+from mla_toolkit.models.graph import attribute, copy_of
 from mla_toolkit.models.model import Model
-from mla_toolkit.models.runtime import Arrays, RunError, Session, copy_of, legacy_inputs
+from mla_toolkit.models.runtime import Arrays, RunError, Session, legacy_inputs
 
 NOISE = "mla_toolkit/noise"
 # What `Heads.run` returns beside the model's own outputs. Branches lie side by side.

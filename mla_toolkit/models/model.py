@@ -149,6 +149,21 @@ class Model:
         vector = [t for name, t in self.inputs.items() if name == names.VECTOR_OBSERVATION]
         return vector + numbered(names.VISUAL_OBSERVATION) + numbered(names.OBSERVATION)
 
+    @property
+    def entity_inputs(self) -> list[str]:
+        return [tensor.name for tensor in self.observations if len(tensor.row_shape) == 2]
+
+    @cached_property
+    def barracuda_inputs(self) -> list[str]:
+        """The entity inputs that are laid out for Barracuda; see `entity_layout`."""
+        return [
+            name
+            for name in self.entity_inputs
+            for turn in self.graph.consumers(name, "Transpose")[:1]
+            if attribute(turn, "perm") == [0, 2, 1]
+            and self.graph.consumers(turn.output[0], "Reshape")
+        ]
+
     @cached_property
     def declared(self) -> Sizes:
         """What the constants tell Unity. Version 2 declares only the sum of its branches."""

@@ -10,6 +10,10 @@ class Runtime:
     operators: frozenset[str]
     opsets: range  # documented, and not enforced
 
+    @property
+    def is_barracuda(self) -> bool:
+        return self.title.startswith("Barracuda")
+
 
 def _listed(text: str) -> frozenset[str]:
     return frozenset(text.split())

@@ -12,10 +12,11 @@ from onnx import helper
 
 from mla_toolkit.models import names
 from mla_toolkit.models.fit import as_inputs
+from mla_toolkit.models.graph import copy_of
 from mla_toolkit.models.heads import split_branches
 from mla_toolkit.models.model import Model, ModelError
 from mla_toolkit.models.reading import read_model
-from mla_toolkit.models.runtime import Arrays, Session, copy_of, legacy_inputs, numpy_type
+from mla_toolkit.models.runtime import Arrays, Session, legacy_inputs, numpy_type
 
 if TYPE_CHECKING:
     from mlagents_envs.base_env import ActionTuple, DecisionSteps, TerminalSteps

@@ -8,10 +8,10 @@ from onnx import helper
 
 from mla_toolkit.models import names
 from mla_toolkit.models.cases import TYPICAL, Inputs, run_cases
+from mla_toolkit.models.graph import copy_of, rename
 from mla_toolkit.models.heads import DRAWS, NOISE, Heads
 from mla_toolkit.models.model import Model, VerificationError
 from mla_toolkit.models.reading import parse_model
-from mla_toolkit.models.runtime import copy_of
 
 _TOLERANCE = 1e-6  # both sides run the same kernels on the same numbers
 
@@ -27,9 +27,7 @@ def with_tanh(model: Model) -> onnx.ModelProto:
     """The sampler reads the mean too, so the mean gets a new name and the output a new node."""
     proto, output = copy_of(model.proto), names.DETERMINISTIC_CONTINUOUS
     mean = f"{output}_before_tanh"
-    for node in proto.graph.node:
-        for tensors in (node.input, node.output):
-            tensors[:] = [mean if name == output else name for name in tensors]
+    rename(proto.graph, output, mean)
     proto.graph.node.append(helper.make_node("Tanh", [mean], [output], name=f"{output}_tanh"))
     return proto
 

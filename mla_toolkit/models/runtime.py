@@ -7,6 +7,7 @@ import onnx
 import onnxruntime
 
 from mla_toolkit.models import names
+from mla_toolkit.models.entity_layout import as_barracuda_gives
 from mla_toolkit.models.model import Model, ModelError
 
 Arrays = dict[str, np.ndarray]  # by tensor name, one row for each agent
@@ -31,6 +32,7 @@ class Session:
 
     def __init__(self, model: Model, proto: onnx.ModelProto | None = None) -> None:
         self._label = model.label
+        self._barracuda_inputs = model.barracuda_inputs
         if loops := sorted(model.operators & _MAY_NEVER_END):
             raise RunError(model.label, f"its {loops[0]} might never end, so it was not started")
         options = onnxruntime.SessionOptions()
@@ -53,6 +55,7 @@ class Session:
         """`feed` may hold more than the graph takes."""
         wanted = list(outputs) or self._outputs
         taken = {name: feed[name] for name in self._inputs if name in feed}
+        taken |= {name: as_barracuda_gives(feed[name]) for name in self._barracuda_inputs}
         try:
             return dict(zip(wanted, self._session.run(wanted, taken), strict=True))
         except Exception as error:
@@ -71,9 +74,3 @@ def legacy_inputs(model: Model, rows: int) -> Arrays:
 
 def numpy_type(dtype: str) -> str:
     return dtype if dtype in ("int32", "int64") else "float32"
-
-
-def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
-    copy = onnx.ModelProto()
-    copy.CopyFrom(proto)
-    return copy

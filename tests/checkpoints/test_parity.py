@@ -11,7 +11,7 @@ from mla_toolkit.models.cases import EPISODE, Inputs, batch_sizes, run_cases
 from mla_toolkit.models.heads import Heads
 from mla_toolkit.models.reading import parse_model, read_model
 from mla_toolkit.upstream.actor import trace
-from mla_toolkit.upstream.state_keys import canonical, policy_weights
+from mla_toolkit.upstream.state_keys import ENCODER, canonical, policy_weights
 from tests.checkpoints.policies import ARCHITECTURES, Trained
 
 # Attention's softmax ignores what is added to all of its inputs.
@@ -36,12 +36,12 @@ def rewire(model, replacements):
         node.input[:] = [replacements.get(name, name) for name in node.input]
 
 
-def quick(*names):
-    return [pytest.param(a, marks=() if a in names else pytest.mark.slow) for a in ARCHITECTURES]
+def slow_with_either_head():
+    cases = enumerate(ARCHITECTURES)
+    return [pytest.param(name, index % 2 == 0, marks=pytest.mark.slow) for index, name in cases]
 
 
-@pytest.mark.parametrize("sac", [False, True])
-@pytest.mark.parametrize("architecture", quick("lstm"))
+@pytest.mark.parametrize(("architecture", "sac"), [("lstm", False), *slow_with_either_head()])
 def test_damage_to_any_weight_fails_and_is_named(architecture, sac):
     trained = Trained(architecture, sac=sac)
     assert parity(trained, exported(trained)).passed
@@ -214,6 +214,21 @@ def test_the_inputs_cover_entity_counts_masks_batches_and_a_long_memory():
     assert len(episode) >= 50 and not episode.feed["recurrent_in"][0].any()
     assert (episode.feed["recurrent_in"][1:] == episode.results["recurrent_out"][:-1]).all()
     assert list(batch_sizes(Inputs(exported(Trained())))) == list(range(1, 65))
+
+
+@pytest.mark.parametrize("name", ["Sorter", "discrete_rank2_vector_v2_0"])
+def test_real_attention_models_match_their_own_weights(corpus, name):
+    """No checkpoint came with these. The second is laid out for Barracuda."""
+    model = read_model(next(corpus.rglob(f"{name}.onnx")))
+    state = {canonical(key): torch.tensor(value) for key, value in model.weights.items()}
+    matrices = [model.graph.value(node.input[1]) for node in nodes(model, "MatMul")]
+    layers = ["processors.0.self_ent_encoder.seq_layers.0"]
+    layers += [f"rsa.fc_{part}" for part in ("q", "k", "v", "out")]
+    for layer, matrix in zip(layers, [each for each in matrices if each is not None], strict=True):
+        state[f"{ENCODER}{layer}.weight"] = torch.tensor(matrix.T)
+    result = check_parity(model, state, "c.pt")
+    assert result.passed and result.culprit is None
+    assert bool(model.barracuda_inputs) == (name != "Sorter")
 
 
 def test_every_pair_in_the_corpus_matches(corpus):

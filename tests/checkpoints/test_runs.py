@@ -141,6 +141,20 @@ def test_unknown_shapes_ask_for_a_source(tmp_path):
     assert [tensor.row_shape for tensor in done.model.observations] == [(4,), (4,)]
 
 
+def test_entities_are_laid_out_for_the_package(tmp_path):
+    checkpoint = Trained("only-entities").save(tmp_path / "c.pt")
+    keys = {"observations": [{"name": "e", "shape": [5, 3]}], "continuous": 2, "branches": [3, 2]}
+    for package, suits, other in (
+        ("2.0.1", "barracuda", "sentis"),
+        ("3.0.0", "sentis", "barracuda"),
+    ):
+        spec, out = write_spec(tmp_path / "s.yaml", "Agent", package, **keys), tmp_path / "m.onnx"
+        export_model(checkpoint, out, SourceRequest(spec=spec))
+        export_model(checkpoint, out, SourceRequest(spec=out))  # an earlier model passes it on
+        assert rules(check_model(out, checkpoint, runtime=suits)) == []
+        assert rules(check_model(out, runtime=other)) == ["entity-layout"]
+
+
 def test_several_behaviors_need_a_choice_or_a_folder(tmp_path):
     run = tmp_path / "run"
     for behavior in ("A", "B"):

@@ -74,7 +74,16 @@ def test_masks_reach_the_model(evaluate):
         def pay(self, continuous, discrete):
             return float(tuple(discrete) == (1, 0))
 
-    assert [score.mean for score in evaluate(Forced).scores] == [3, 3]
+    assert [score.mean for score in evaluate(Forced, baseline=True).scores] == [3, 3, 3]
+
+
+def test_the_baseline_plays_at_random(evaluate):
+    class PaysOneAction(Countdown):
+        def pay(self, continuous, discrete):
+            return float(discrete[0] == 2)
+
+    random = evaluate(PaysOneAction, episodes=200, baseline=True).scores[-1]
+    assert random.mode == "random" and random.mean == pytest.approx(1, abs=0.2)
 
 
 def test_short_episodes_do_not_crowd_out_long_ones(model):

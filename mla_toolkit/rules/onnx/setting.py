@@ -33,6 +33,15 @@ UNSUPPORTED_OPSET = Rule(
     " to 15. None of them enforces this, but operators change their inputs and their meaning"
     " between opsets.",
 )
+ENTITY_LAYOUT = Rule(
+    "entity-layout",
+    Severity.WARNING,
+    "A variable-length input is laid out for another inference library.",
+    "Before 1.0, mlagents reordered the input of a Buffer Sensor inside the model, to undo the"
+    " order in which Barracuda holds a tensor. From 1.0 on it does not, since Sentis keeps the"
+    " order. A model of one kind in a library of the other sees its entities scrambled. This"
+    " follows from the two exporters, and has not been tried in Unity.",
+)
 BEHAVIOR_MISMATCH = Rule(
     "model-behavior-mismatch",
     Severity.ERROR,
@@ -86,6 +95,18 @@ def check_runtime(model: Model, runtime: str | None) -> Iterator[Finding]:
             " It may fail to import, or compute something else.",
             EXPORT_AGAIN,
             place,
+        )
+
+
+def check_entity_layout(model: Model, runtime: str | None) -> Iterator[Finding]:
+    made_for_barracuda = bool(model.barracuda_inputs)
+    if runtime and model.entity_inputs and RUNTIMES[runtime].is_barracuda != made_for_barracuda:
+        yield ENTITY_LAYOUT.finding(
+            f"{', '.join(model.entity_inputs)} is laid out for"
+            f" {'Barracuda' if made_for_barracuda else 'Sentis and later'}, so under"
+            f" {RUNTIMES[runtime].title} the agent is likely to see its entities scrambled.",
+            "Export it again with `mla-onnx export`, giving the Unity project as --project.",
+            Place(model.label),
         )
 
 

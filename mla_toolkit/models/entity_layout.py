@@ -1,0 +1,35 @@
+"""The layout in which models for Barracuda take variable-length observations.
+
+Before 1.0, mlagents put a Transpose and a Reshape in front of each such input, to undo how
+Barracuda orders a tensor's axes. Outside Barracuda those two scramble the entities.
+"""
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from mla_toolkit.models.graph import copy_of, rename
+from mla_toolkit.models.model import Model
+
+
+def as_barracuda_gives(entities: np.ndarray) -> np.ndarray:
+    """The input from which such a model recovers `entities`."""
+    agents, most, size = entities.shape
+    return np.ascontiguousarray(entities.reshape(agents, size, most).transpose(0, 2, 1))
+
+
+def for_barracuda(model: Model) -> onnx.ModelProto:
+    proto = copy_of(model.proto)
+    first = []
+    for name in model.entity_inputs:
+        turned, shape, entities = (f"{name}_{part}" for part in ("turned", "shape", "entities"))
+        rename(proto.graph, name, entities)
+        sizes = np.array([-1, *model.inputs[name].row_shape], np.int64)
+        first += [
+            helper.make_node("Transpose", [name], [turned], perm=[0, 2, 1]),
+            helper.make_node("Constant", [], [shape], value=numpy_helper.from_array(sizes)),
+            helper.make_node("Reshape", [turned, shape], [entities]),
+        ]
+    for node in reversed(first):
+        proto.graph.node.insert(0, node)
+    return proto
