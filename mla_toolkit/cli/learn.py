@@ -1,6 +1,7 @@
 """mla-learn: mlagents-learn with the same flags, guarded and faster."""
 
 import argparse
+import logging
 import sys
 import traceback
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ PROGRAM = "mla-learn"
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    logging.raiseExceptions = False  # Ctrl-C ends `| tee` first, and each later line would complain
     return run_command(PROGRAM, lambda: _run(args))
 
 
