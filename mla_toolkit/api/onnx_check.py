@@ -24,6 +24,7 @@ from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.rules.onnx import conduct as conduct_rules
 from mla_toolkit.rules.onnx import provenance, setting
 from mla_toolkit.rules.onnx.contract import check_contract
+from mla_toolkit.rules.onnx.wording import typed
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior
 
@@ -103,7 +104,7 @@ def _folder_targets(
     if not files:
         raise ToolkitError(
             f"There is no .onnx model in {path}.",
-            f"It has checkpoints, so make one: mla-onnx export {path} -o FOLDER"
+            f"It has checkpoints, so make one: mla-onnx export {typed(path)} -o FOLDER"
             if folders
             else "Give a model, or the folder of one run: results/<run id>.",
         )

@@ -19,6 +19,7 @@ from mla_toolkit.models.comparison import Parity
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.rules.onnx import provenance
+from mla_toolkit.rules.onnx.wording import typed
 
 _MOST_CHECKPOINTS = 6  # to try for a final model that is a copy of no numbered one
 
@@ -37,7 +38,11 @@ def trace_model(
     """Compare with `checkpoints` in turn until one matches. `given`: the user chose it."""
     if not checkpoints:
         beside = runs.likely_checkpoints(Path(model.label))
-        return Tracing(obstacle=f"add --checkpoint {beside[0]}" if beside else "no checkpoint")
+        return Tracing(
+            obstacle=f"add --checkpoint {typed(beside[0])}"
+            if beside
+            else "that takes its --checkpoint"
+        )
     if model.version == 2:
         return Tracing(obstacle="models from before mlagents 0.26 cannot be compared")
     if not runs_well:

@@ -9,6 +9,7 @@ from mla_toolkit.models import names
 from mla_toolkit.models.cases import (
     EXTREME,
     REAL,
+    TYPICAL,
     Case,
     Inputs,
     batch_sizes,
@@ -138,10 +139,10 @@ def _misshapen(model: Model, results: Arrays, rows: int) -> Iterator[Lapse]:
         wanted[PROBABILITIES] = (rows, sum(sizes.branches))
     if names.MEMORY_IN in model.inputs:
         wanted[names.MEMORY_OUT] = (rows, *model.inputs[names.MEMORY_IN].row_shape)
-    for name, shape in wanted.items():
-        if name in results and results[name].shape != shape:
-            detail = f"has shape {list(results[name].shape)} for {rows} agents, not {list(shape)}"
-            yield Lapse(name, "typical", 1.0, detail)
+    for name, result in results.items():
+        if result.shape != (shape := wanted.get(name, (rows, *result.shape[1:]))):
+            detail = f"has shape {list(result.shape)} for {rows} agents, not {list(shape)}"
+            yield Lapse(name, TYPICAL, 1.0, detail)
 
 
 def _non_finite(model: Model, case: Case) -> Iterator[Lapse]:

@@ -50,7 +50,12 @@ class Heads:
     def run(self, feed: Mapping[str, np.ndarray]) -> Arrays:
         raw = self._session.run({**feed, **legacy_inputs(self.model, len(feed[NOISE]))})
         seen = {name: raw[alias] for name, alias in self._watched.items()}
-        results = {name: raw[name] for name in self.model.outputs if name not in names.CONSTANTS}
+        read_by_unity = (
+            *self.model.action_outputs,
+            *names.DETERMINISTIC.values(),
+            names.MEMORY_OUT,
+        )
+        results = {name: raw[name] for name in read_by_unity if name in raw}
         results |= {name: seen[name] for name in self._taps}
         try:
             with np.errstate(all="ignore"):

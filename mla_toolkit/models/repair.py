@@ -8,11 +8,13 @@ from onnx import helper
 
 from mla_toolkit.models import names
 from mla_toolkit.models.cases import TYPICAL, Inputs, run_cases
+from mla_toolkit.models.conduct import observe
 from mla_toolkit.models.graph import copy_of, rename
 from mla_toolkit.models.heads import DRAWS, NOISE, Heads
 from mla_toolkit.models.model import Model, VerificationError
 from mla_toolkit.models.reading import parse_model
 
+_MORE_IS_WRONG = "More is wrong with this model than the tanh: run `mla-onnx check` on it."
 _TOLERANCE = 1e-6  # both sides run the same kernels on the same numbers
 
 
@@ -34,6 +36,8 @@ def with_tanh(model: Model) -> onnx.ModelProto:
 
 def repair(model: Model) -> Repair:
     """Add the tanh, and prove that this gives the trained action and changes nothing else."""
+    if not observe(model).ran:
+        raise VerificationError(f"{model.label} does not run as it should.", _MORE_IS_WRONG)
     data = with_tanh(model).SerializeToString()
     original, mended = Heads(model), Heads(parse_model(data, model.label))
     output = names.DETERMINISTIC_CONTINUOUS
@@ -50,7 +54,7 @@ def repair(model: Model) -> Repair:
                 raise VerificationError(
                     f"The repaired {model.label} gives wrong or non-finite {name} on {case.name}"
                     " inputs, so nothing was written.",
-                    "More is wrong with this model than the tanh: run `mla-onnx check` on it.",
+                    _MORE_IS_WRONG,
                 )
     before = cases[TYPICAL].results[output]
     change = np.abs(before - np.tanh(before)).max()

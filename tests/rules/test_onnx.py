@@ -149,6 +149,7 @@ NEAR_MISSES = [
     lambda p: cast_output(p, "discrete_actions", TensorProto.INT32),
     lambda p: p.node("hidden", "Sin", "dense"),
     lambda p: p.weight("unused", [np.nan]),
+    lambda p: p.constant("a_note_of_ones_own", [1, 2, 3]),
     lambda p: p.weight("three", 4),
     lambda p: scale(p, "mu.weight", 5),
     lambda p: scale(p, "dense.weight", 0.01),

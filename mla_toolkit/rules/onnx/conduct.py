@@ -102,7 +102,7 @@ def check_runs(model: Model, conduct: Conduct) -> Iterator[Finding]:
         message = f"onnxruntime cannot run the model: {conduct.failure}."
         yield DOES_NOT_RUN.finding(message, EXPORT_AGAIN, place)
     elif conduct.misshapen:
-        shapes = "; ".join(f"{lapse.output} {lapse.detail}" for lapse in conduct.misshapen)
+        shapes = "; ".join(f"{lapse.output} {lapse.detail}" for lapse in conduct.misshapen[:2])
         message = f"When the model runs, {shapes}. Unity would read the wrong values."
         yield MALFORMED_TENSOR.finding(message, EXPORT_AGAIN, place)
 

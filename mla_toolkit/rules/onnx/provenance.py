@@ -7,6 +7,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models.comparison import Parity
 from mla_toolkit.places import Place
+from mla_toolkit.rules.onnx.wording import typed
 
 NOT_THE_CHECKPOINT = Rule(
     "model-differs-from-checkpoint",
@@ -49,7 +50,7 @@ STALE_CONFIGURATION = Rule(
 
 
 def check_parity(model: str, checkpoint: Path, parity: Parity, threaded: bool) -> Iterator[Finding]:
-    export = f"To get that checkpoint's policy: mla-onnx export {checkpoint} -o MODEL.onnx"
+    export = f"To get that checkpoint's policy: mla-onnx export {typed(checkpoint)} -o MODEL.onnx"
     if not parity.passed:
         why = " The run was `threaded`, and mlagents then trains on while it exports."
         yield NOT_THE_CHECKPOINT.finding(
@@ -75,7 +76,7 @@ def unreadable(path: Path, error: ToolkitError) -> Finding:
 def no_model(folder: Path) -> Finding:
     return NO_MODEL.finding(
         f"{folder.name} has checkpoints, but no model that Unity could use.",
-        f"Make one: mla-onnx export {folder} -o {folder.name}.onnx",
+        f"Make one: mla-onnx export {typed(folder)} -o MODEL.onnx",
         Place(str(folder)),
         behavior=folder.name,
     )
@@ -84,7 +85,7 @@ def no_model(folder: Path) -> Finding:
 def older_model(model: str, step: int, latest: int, folder: Path) -> Finding:
     return OLDER_MODEL.finding(
         f"The model is from step {step:,}, and the run also has a checkpoint of step {latest:,}.",
-        f"For the latest policy: mla-onnx export {folder} -o MODEL.onnx",
+        f"For the latest policy: mla-onnx export {typed(folder)} -o MODEL.onnx",
         Place(model),
     )
 

@@ -9,7 +9,7 @@ from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models import names
 from mla_toolkit.models.operators import RUNTIMES
 from mla_toolkit.places import Place
-from mla_toolkit.rules.onnx.wording import EXPORT_AGAIN
+from mla_toolkit.rules.onnx.wording import EXPORT_AGAIN, typed
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ def check_deterministic(model: Model, conduct: Conduct, used: bool) -> Iterator[
         yield UNSQUASHED.finding(
             f"{output} lacks the tanh that SAC was trained with.{measured} {when} the agent gets"
             " these instead of the trained actions.",
-            "Add the tanh: mla-onnx repair MODEL.onnx -o REPAIRED.onnx",
+            f"Add the tanh: mla-onnx repair {typed(model.label)} -o REPAIRED.onnx",
             place,
             severity=severity,
         )

@@ -5,3 +5,8 @@ EARLIER_CHECKPOINT = (
     "Use an earlier checkpoint of the run. `mla-validate` with the environment finds the"
     " observations and rewards that usually cause this."
 )
+
+
+def typed(path: object) -> str:
+    """A path for a suggested command. Double quotes serve in cmd, PowerShell and sh alike."""
+    return f'"{path}"' if " " in str(path) else str(path)
