@@ -20,7 +20,7 @@ demo: setup
 	@printf '\n== 4. Prove that the model is the trained policy\n\n'
 	$(RUN) mla-onnx check results/demo --mock racecar-fixed
 	@printf '\n== 5. Drive it, beside random actions\n\n'
-	$(RUN) mla-onnx eval results/demo/Racecar.onnx --mock racecar-fixed --random
+	$(RUN) mla-onnx eval results/demo/Racecar.onnx --mock racecar-fixed --baseline
 
 test: setup
 	$(RUN) pytest -q -n auto --maxprocesses 4

@@ -55,7 +55,7 @@ class _Entropy(NamedTuple):
     log_coefficient: Tensor
     value: Tensor
     target: Tensor | float
-    share: float  # of the coefficient loss: as in stock, branches divide one share
+    share: float  # branches are averaged, as their Q heads are
 
 
 class _Choice(NamedTuple):
@@ -80,7 +80,10 @@ class Objective:
         (q1_taken, q1_chosen), (q2_taken, q2_chosen) = (
             self._q_values(critic, batch, choice) for critic in self.networks.critics
         )
-        bonuses = [part.log_coefficient.detach().exp() * part.value for part in choice.entropies]
+        bonuses = [
+            part.share * part.log_coefficient.detach().exp() * part.value
+            for part in choice.entropies
+        ]
         bonus = total(bonuses) if bonuses else None
         soft = [losses.soft_value(*pair, bonus) for pair in zip(q1_chosen, q2_chosen, strict=True)]
         values = self._values(self.networks.value, batch.observations, batch.critic_memory, batch)

@@ -86,6 +86,15 @@ def test_losses_and_step_match_stock_where_it_is_right(tmp_path, monkeypatch, sp
             ), name
 
 
+def test_several_branches_differ_from_stock_only_by_the_policy_loss_s_scale(tmp_path, monkeypatch):
+    spec, found = spec_of(0, (2, 3, 4)), {}
+    for kind in (OURS, STOCK):
+        trainer = make_trainer(tmp_path, spec, kind, batch_size=8)
+        raise_q(trainer, 2, 10.0)
+        found[kind] = losses_on(trainer, trajectory(spec, 8, np.random.default_rng(0)), monkeypatch)
+    assert np.multiply(found[OURS], [3, 1, 1, 1]) == pytest.approx(found[STOCK], rel=1e-4)
+
+
 def policy_loss_change(tmp_path, monkeypatch, spec, kind, shifts):
     results = []
     for scale in (0, 1):
@@ -168,7 +177,8 @@ def learned_soft_value(tmp_path, spec, kind, updates):
     [(1, ()), (0, (3,)), (0, (2, 3)), (1, (1, 1)), (1, (3,)), (2, (1, 2, 2))],
 )
 def test_value_reaches_the_closed_form(tmp_path, continuous, branches):
-    most_entropy = continuous * math.log(2) + sum(map(math.log, branches))
+    live = [math.log(size) for size in branches if size > 1]
+    most_entropy = continuous * math.log(2) + np.mean(live or 0)
     value = learned_soft_value(tmp_path, spec_of(continuous, branches), OURS, 700)
     # A squashed Gaussian gets within 1.5% of the uniform distribution's entropy.
     assert value == pytest.approx(most_entropy / (1 - 0.8), rel=0.05)
