@@ -1,7 +1,5 @@
 """The trainers that mla-learn runs: stock's PPO and POCA with guards, and SAC hardened or not."""
 
-import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +27,7 @@ from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, UpdateGuard
 from mla_toolkit.sac.policy import QuickPolicy
 from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
 from mla_toolkit.sac.trainer import HardenedSACTrainer
+from mla_toolkit.upstream.update_statistics import drop_non_finite_statistics
 
 logger = get_logger(__name__)
 
@@ -56,7 +55,7 @@ class GuardedUpdates(SafeSaving):
         for part, learner in (own | self.optimizer.reward_signals).items():
             if hasattr(learner, "optimizer"):
                 self.guard.protect(learner.optimizer, part)
-                learner.update = _without_non_finite_statistics(learner.update)
+                drop_non_finite_statistics(learner)
 
     def _updates_are_failing(self) -> bool:
         return self.guard.failing
@@ -64,15 +63,6 @@ class GuardedUpdates(SafeSaving):
     def _write_summary(self, step: int) -> None:
         self.stats_reporter.set_stat(SKIPPED_UPDATES_STAT, self.guard.skipped)
         super()._write_summary(step)
-
-
-def _without_non_finite_statistics(update: Callable[..., dict]) -> Callable[..., dict]:
-    """The NaN of one skipped update would blank its statistic for the whole summary period."""
-
-    def filtered(*args: Any) -> dict:
-        return {name: value for name, value in update(*args).items() if math.isfinite(value)}
-
-    return filtered
 
 
 class GuardedPPOTrainer(GuardedUpdates, PPOTrainer):
