@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import io
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from mla_toolkit import __version__
+from mla_toolkit import __version__, stack
 from mla_toolkit.cli import shell
 from mla_toolkit.cli.source_flags import add_source_flags, source_request
-from mla_toolkit.findings import Report, Table
+from mla_toolkit.findings import Table
 from mla_toolkit.findings.formats import write_json, write_report
-from mla_toolkit.findings.text import printable, summary_line, write_text
+from mla_toolkit.findings.text import printable, write_results
 from mla_toolkit.models.operators import RUNTIMES
 
 if TYPE_CHECKING:
@@ -151,6 +150,8 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
+    stack.require_trainers("Exporting a checkpoint")
+
     from mla_toolkit.api.onnx_export import export_model
     from mla_toolkit.api.onnx_tables import model_table, parity_table
 
@@ -232,8 +233,4 @@ def _score_table(evaluation: Evaluation) -> Table:
 
 
 def _show(tables: Iterable[Table], paragraphs: Iterable[str]) -> None:
-    report, text = Report(tables=tuple(tables)), io.StringIO()
-    write_text(report, text)
-    print(text.getvalue().removesuffix(f"{summary_line(report)}\n"), end="")  # nothing to count
-    for paragraph in paragraphs:
-        print(printable(paragraph))
+    write_results(tables, paragraphs, sys.stdout)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
 from mla_toolkit.findings.finding import Finding, Severity
@@ -36,9 +36,26 @@ def summary_line(report: Report) -> str:
 
 
 def write_text(report: Report, stream: TextIO) -> None:
+    _write(lambda width: _report_lines(report, width), stream)
+
+
+def write_results(tables: Iterable[Table], paragraphs: Iterable[str], stream: TextIO) -> None:
+    """For commands that do a job and have no findings to count."""
+
+    def lines(width: int) -> Iterator[Line]:
+        for table in tables:
+            yield from _table_lines(table)
+            yield []
+        for paragraph in paragraphs:
+            yield from _wrapped(("", ""), paragraph, width)
+
+    _write(lines, stream)
+
+
+def _write(lines: Callable[[int], Iterator[Line]], stream: TextIO) -> None:
     console = _console(stream)
     width = min(console.width, _WIDEST) if console else _WIDEST
-    for line in _report_lines(report, width):
+    for line in lines(width):
         if console:
             from rich.text import Text
 

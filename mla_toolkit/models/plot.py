@@ -40,7 +40,7 @@ def refuse_unplottable(path: str | os.PathLike[str]) -> None:
     if find_spec("matplotlib") is None:
         raise ToolkitError(
             "--plot needs matplotlib, which is not installed.",
-            'Run: pip install "mla-toolkit[plot]"',
+            "Run: pip install matplotlib",
         )
 
 

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # torch's defaults, which stock uses
+_ADAM_OPTIONS: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": EPSILON}
+_ADAM_OPTIONS |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
 _ALIGNMENT = 16  # floats: each tensor starts on a cache line
-_HAS_FUSED_CPU_ADAM = torch.__version__ >= "2.4"
+_HAS_FUSED_ADAM = torch.__version__ >= "2.4" and hasattr(torch, "_fused_adam_")
 
 
 def _padded_size(parameters: Iterable[Tensor]) -> int:
@@ -38,12 +40,12 @@ def _is_trained(parameter: Tensor) -> bool:
 class Group:
     """The weights of one of stock's Adam optimizers, whose saved state it reads and writes."""
 
-    def __init__(self, listed: list[nn.Parameter], buffers: Tensor) -> None:
+    def __init__(self, listed: list[nn.Parameter], buffers: Tensor, steps: Tensor) -> None:
         self._listed = len(listed)
         self._indices = [index for index, p in enumerate(listed) if _is_trained(p)]
         self.parameters = [listed[index] for index in self._indices]
         self.values, self.gradient, self.first_moment, self.second_moment = buffers
-        self.steps = torch.zeros((), device=buffers.device)
+        self.steps = steps
         self.learning_rate = 0.0
         gather(self.parameters, self.values)
         self.gradients = _views(self.gradient, self.parameters)
@@ -95,7 +97,9 @@ class Weights:
         sizes = [_padded_size(filter(_is_trained, parameters)) for parameters in listed]
         buffers = torch.zeros(4, sum(sizes), device=listed[0][0].device)
         self._gradient = buffers[1]
-        self.groups = [Group(*pair) for pair in zip(listed, buffers.split(sizes, 1), strict=True)]
+        self._steps = torch.zeros(len(listed), device=buffers.device)
+        shares = zip(listed, buffers.split(sizes, 1), self._steps, strict=True)
+        self.groups = [Group(*share) for share in shares]
         self.actor, self.critics, self.coefficients = self.groups
         stepped = [group for group in self.groups if group.parameters]
         self._adam_tensors = (
@@ -106,7 +110,7 @@ class Weights:
             list[Tensor](),
             [group.steps for group in stepped],
         )
-        self._fused = buffers.is_cuda or (buffers.is_cpu and _HAS_FUSED_CPU_ADAM)
+        self._fused = _HAS_FUSED_ADAM and (buffers.is_cpu or buffers.is_cuda)
 
     def gradient_is_finite(self) -> bool:
         """Adam squares the gradient, so the square has to be finite too."""
@@ -121,15 +125,8 @@ class Weights:
     def step(self, learning_rate: float) -> None:
         for group in self.groups:
             group.learning_rate = learning_rate
-        adam(
-            *self._adam_tensors,
-            foreach=False,
-            fused=self._fused,
-            amsgrad=False,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            lr=learning_rate,
-            weight_decay=0.0,
-            eps=EPSILON,
-            maximize=False,
-        )
+        if self._fused:  # the kernel itself: torch's wrapper takes longer than a small step
+            self._steps.add_(1)
+            torch._fused_adam_(*self._adam_tensors, lr=learning_rate, **_ADAM_OPTIONS)
+        else:
+            adam(*self._adam_tensors, lr=learning_rate, **_ADAM_OPTIONS)
