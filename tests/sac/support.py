@@ -3,8 +3,8 @@
 import cattr
 import numpy as np
 import torch
-from mlagents.plugins import all_trainer_settings, all_trainer_types
-from mlagents.plugins.trainer_type import get_default_trainer_types
+from mlagents.plugins import all_trainer_types
+from mlagents.plugins.trainer_type import register_trainer_plugins
 from mlagents.trainers.action_info import ActionInfo
 from mlagents.trainers.agent_processor import AgentManager
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
@@ -16,16 +16,13 @@ from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents.trainers.trajectory import AgentExperience, Trajectory
 from mlagents_envs.base_env import ActionTuple
 
-from mla_toolkit.sac.settings import HardenedSACSettings
-from mla_toolkit.sac.trainer import HardenedSACTrainer
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
 from mla_toolkit.upstream.specs import to_mlagents
 
 BEHAVIOR = "Agent?team=0"
 OURS, STOCK = "hardened_sac", "sac"
 
-get_default_trainer_types()
-all_trainer_types[OURS], all_trainer_settings[OURS] = HardenedSACTrainer, HardenedSACSettings
+register_trainer_plugins()
 
 
 def spec_of(continuous=0, branches=(), sensors=((3,),), goal=None):

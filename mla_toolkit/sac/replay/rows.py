@@ -11,7 +11,7 @@ from mla_toolkit.sac.branches import BranchLayout
 from mla_toolkit.sac.steps import Steps
 
 # Levels between black and white. A grey pixel is the mean of three 8-bit channels.
-_LEVELS = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 3 * 255}
+_LEVELS: dict[np.dtype, int] = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 3 * 255}
 _IMAGE_TYPES: list[np.dtype] = [*_LEVELS, np.dtype(np.float32)]
 _ROUNDING = 1e-6  # what float32 leaves of a level after dividing and averaging
 
