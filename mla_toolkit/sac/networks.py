@@ -9,6 +9,7 @@ from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.sac.optimizer_torch import TorchSACOptimizer
 from mlagents.trainers.torch_entities.encoders import Normalizer
+from mlagents.trainers.torch_entities.layers import Swish
 from mlagents.trainers.torch_entities.networks import NetworkBody, ValueNetwork
 from torch import nn
 
@@ -19,6 +20,14 @@ from mla_toolkit.sac.normalizer import RunningMoments
 def normalizers(body: NetworkBody) -> list[Normalizer | None]:
     """One entry for each sensor."""
     return [getattr(processor, "normalizer", None) for processor in body.processors]
+
+
+def _fuse_activations(network: nn.Module) -> None:
+    """Stock's Swish is torch's SiLU, written as two operations. Neither has weights."""
+    for parent in network.modules():
+        for name, child in parent.named_children():
+            if isinstance(child, Swish):
+                setattr(parent, name, nn.SiLU())
 
 
 class Networks:
@@ -39,7 +48,8 @@ class Networks:
             discrete=nn.Parameter(torch.full([len(self.layout.sizes)], start)),
             continuous=nn.Parameter(torch.full([1], start), requires_grad=self.continuous > 0),
         )
-        for module in (self.value, self.q, self.target, self.log_coefficients):
+        for module in (self.actor, self.value, self.q, self.target, self.log_coefficients):
+            _fuse_activations(module)
             module.to(default_device())
         self._moments = {
             sensor: RunningMoments(normalizer)

@@ -27,20 +27,12 @@ def _implements(torch_function: object) -> Callable[[Function], Function]:
     return register
 
 
-@_implements(torch.sigmoid)
-def _sigmoid(x: Symbol) -> Symbol:
-    result = x.emit("Sigmoid")
-    result.sigmoid_of = x
-    return result.derives(x, lambda g: g * result * (1.0 - result))
-
-
-@_implements(torch.mul)
-def _multiply(x: Symbol, gate: Symbol) -> Symbol:
-    if gate.sigmoid_of is not x:
-        return x * gate
+@_implements(torch.nn.functional.silu)
+def _swish(x: Symbol, inplace: bool) -> Symbol:
     if x.graph.torch_swish:
         return x.emit(SWISH).derives(x, lambda g: x.filled(g).emit(SWISH_GRADIENT, x.name))
-    swish = x.emit("Mul", gate.name)  # as one operation, its derivative takes fewer passes
+    gate = x.emit("Sigmoid")
+    swish = x.emit("Mul", gate.name)
     return swish.derives(x, lambda g: g * (gate + swish * (1.0 - gate)))
 
 

@@ -30,7 +30,6 @@ class Symbol:
         self.shape: Shape = tuple(shape)
         # What this was computed from, each with the map from this gradient to that one's.
         self.sources: list[tuple[Symbol, Pullback]] = []
-        self.sigmoid_of: Symbol | None = None
         self.joined_from: Sequence[Symbol] = ()
 
     @classmethod
