@@ -16,7 +16,7 @@ import sbx
 import stable_baselines3
 import torch
 from stable_baselines3.common.logger import Logger
-from timing import BATCHED, milliseconds
+from timing import BATCHED, ROUNDS, milliseconds
 
 STORED = 10_240
 
@@ -54,11 +54,16 @@ def sbx_updates(model: Any, count: int, batch: int) -> Callable[[], None]:
 
 def measure(batch: int, *shape: int) -> dict[str, float]:
     sb3, jitted = filled(stable_baselines3, batch, *shape), filled(sbx, batch, *shape)
-    return {
-        "SB3": milliseconds(lambda: sb3.train(1, batch)),
-        "SBX": milliseconds(sbx_updates(jitted, 1, batch)),
-        "SBX batched": milliseconds(sbx_updates(jitted, BATCHED, batch)) / BATCHED,
+    contenders = {
+        "SB3": (lambda: sb3.train(1, batch), 1),
+        "SBX": (sbx_updates(jitted, 1, batch), 1),
+        "SBX batched": (sbx_updates(jitted, BATCHED, batch), BATCHED),
     }
+    rounds = [
+        [milliseconds(call, 0.3) / count for call, count in contenders.values()]
+        for _ in range(ROUNDS)
+    ]
+    return dict(zip(contenders, np.median(rounds, axis=0).tolist(), strict=True))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import venv
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,12 +23,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import numpy as np
 import psutil
 import torch
-from timing import BATCHED, milliseconds
+from timing import BATCHED, ROUNDS, milliseconds
 
 from mla_toolkit.sac.tuned.graph import Graph
 from mla_toolkit.sac.tuned.program import Program
 from mla_toolkit.specs import BehaviorSpec
-from tests.sac.support import OURS, STOCK, fill, make_trainer, spec_of, update
+from tests.sac.support import OURS, STOCK, make_trainer, spec_of, trajectory, update
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ("stable-baselines3", "sbx-rl")
@@ -55,6 +56,7 @@ SHAPES = {
     "Racecar": Shape(spec_of(2, (), [(2,)]), 1024, layers(2, 128), 8),
     "Walker": Shape(spec_of(39, (), [(243,)]), 1024, layers(3, 256, normalize=True), 2.7),
     "GridWorld": Shape(spec_of(0, (5,), [(3, 64, 84), (2,)], 1), 128, layers(1, 128), 1.5, 1024),
+    "GridWorld, no goal": Shape(spec_of(0, (5,), [(3, 64, 84)]), 128, layers(1, 128), 1.5, 1024),
     "Hallway": Shape(spec_of(0, (5,), [(105,), (3,)]), 512, layers(2, 128, memory=LSTM), 1.5),
 }
 
@@ -69,27 +71,37 @@ def trainer_for(shape: Shape, kind: str, folder: str, **hyper: Any) -> Any:
         buffer_size=shape.stored,
         **hyper,
     )
-    fill(trainer, shape.spec, shape.stored // 64, 64)
+    random = np.random.default_rng(0)
+    for _ in range(shape.stored // 64):
+        episode = trajectory(shape.spec, 64, random, memory=trainer.policy.m_size)
+        for index, sensor in enumerate(shape.spec.observations):
+            if sensor.goal:  # GridWorld's is one-hot
+                goal = random.permutation(np.eye(*sensor.shape, dtype=np.float32)[0])
+                for observations in (*(step.obs for step in episode.steps), episode.next_obs):
+                    observations[index] = goal
+        trainer._process_trajectory(episode)
     return trainer
 
 
 def measure(shape: Shape) -> dict[str, float]:
+    """The contenders take turns, so that a machine's slow spells fall on all of them."""
     with tempfile.TemporaryDirectory() as folder:
-        stock = trainer_for(shape, STOCK, folder)
-        plain = trainer_for(shape, OURS, folder, tuned_update=False)
-        times = {"stock": milliseconds(lambda: update(stock))}
-        times["plain"] = milliseconds(lambda: update(plain))
+        contenders = {"stock": (trainer_for(shape, STOCK, folder), 1)}
+        contenders["plain"] = trainer_for(shape, OURS, folder, tuned_update=False), 1
         if shape.dense:
             tuned = trainer_for(shape, OURS, folder)
-            times["tuned"] = milliseconds(lambda: update(tuned))
-            times["tuned batched"] = milliseconds(lambda: update(tuned, BATCHED)) / BATCHED
-        return times
+            contenders |= {"tuned": (tuned, 1), "tuned batched": (tuned, BATCHED)}
+        rounds = [
+            [milliseconds(partial(update, *pair), 0.3) / pair[1] for pair in contenders.values()]
+            for _ in range(ROUNDS)
+        ]
+    return dict(zip(contenders, np.median(rounds, axis=0).tolist(), strict=True))
 
 
 def best_gigaflops() -> float:
     """onnxruntime's best rate over square matrices that fit in cache."""
     rates = []
-    for size in (128, 256, 384):
+    for size in (128, 256, 384) * 3:
         graph = Graph()
         left, right, product = (np.ones((size, size), np.float32) for _ in range(3))
         name = graph.node("Gemm", (graph.input(left), graph.input(right)), product.shape)

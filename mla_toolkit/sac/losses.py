@@ -54,10 +54,9 @@ def q_backup(reward: Tensor, done: Tensor | None, gamma: float, next_value: Tens
     return reward + (future if done is None else (1.0 - done) * future)
 
 
-def soft_value(q1: Tensor, q2: Tensor, entropy_bonus: Tensor | None) -> Tensor:
-    """The value network's target, and what the policy maximizes."""
-    cautious = torch.minimum(q1, q2)
-    return cautious if entropy_bonus is None else cautious + entropy_bonus
+def soft_value(q1: Tensor, q2: Tensor, entropy_bonus: Tensor | float) -> Tensor:
+    """The value network's target. The lower critic keeps errors from feeding on themselves."""
+    return torch.minimum(q1, q2) + entropy_bonus
 
 
 def regression_loss(estimate: Tensor, target: Tensor, real: Tensor | None) -> Tensor:
@@ -65,9 +64,11 @@ def regression_loss(estimate: Tensor, target: Tensor, real: Tensor | None) -> Te
     return 0.5 * row_mean(error * error, real)
 
 
-def policy_loss(soft_values: Sequence[Tensor], real: Tensor | None) -> Tensor:
-    """`soft_values` has one entry for each reward signal."""
-    return -row_mean(average(soft_values), real)
+def policy_loss(
+    q_values: Sequence[Tensor], entropy_bonus: Tensor | float, real: Tensor | None
+) -> Tensor:
+    """`q_values` has an entry for each critic and reward signal."""
+    return -row_mean(average(q_values) + entropy_bonus, real)
 
 
 def coefficient_loss(

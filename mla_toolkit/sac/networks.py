@@ -9,25 +9,17 @@ from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.sac.optimizer_torch import TorchSACOptimizer
 from mlagents.trainers.torch_entities.encoders import Normalizer
-from mlagents.trainers.torch_entities.layers import Swish
 from mlagents.trainers.torch_entities.networks import NetworkBody, ValueNetwork
 from torch import nn
 
 from mla_toolkit.sac.branches import BranchLayout
 from mla_toolkit.sac.normalizer import RunningMoments
+from mla_toolkit.sac.quick_layers import quicken
 
 
 def normalizers(body: NetworkBody) -> list[Normalizer | None]:
     """One entry for each sensor."""
     return [getattr(processor, "normalizer", None) for processor in body.processors]
-
-
-def _fuse_activations(network: nn.Module) -> None:
-    """Stock's Swish is torch's SiLU, written as two operations. Neither has weights."""
-    for parent in network.modules():
-        for name, child in parent.named_children():
-            if isinstance(child, Swish):
-                setattr(parent, name, nn.SiLU())
 
 
 class Networks:
@@ -49,7 +41,7 @@ class Networks:
             continuous=nn.Parameter(torch.full([1], start), requires_grad=self.continuous > 0),
         )
         for module in (self.actor, self.value, self.q, self.target, self.log_coefficients):
-            _fuse_activations(module)
+            quicken(module)
             module.to(default_device())
         self._moments = {
             sensor: RunningMoments(normalizer)

@@ -84,7 +84,7 @@ class Objective:
             part.share * part.log_coefficient.detach().exp() * part.value
             for part in choice.entropies
         ]
-        bonus = total(bonuses) if bonuses else None
+        bonus = total(bonuses) if bonuses else 0.0
         soft = [losses.soft_value(*pair, bonus) for pair in zip(q1_chosen, q2_chosen, strict=True)]
         values = self._values(self.networks.value, batch.observations, batch.critic_memory, batch)
 
@@ -98,7 +98,7 @@ class Objective:
             for part in choice.entropies
         ]
         return Losses(
-            policy=losses.policy_loss(soft, real),
+            policy=losses.policy_loss(q1_chosen + q2_chosen, bonus, real),
             value=fit(values, soft),
             q1=fit(q1_taken, backups),
             q2=fit(q2_taken, backups),

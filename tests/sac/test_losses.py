@@ -38,7 +38,10 @@ def test_padding_adds_nothing_to_a_loss_or_its_gradient():
 def test_soft_value_adds_entropy_to_the_lower_critic():
     soft = losses.soft_value(column(1, 5), column(2, 3), column(0.5, 0.25))
     assert soft.tolist() == [[1.5], [3.25]]
-    assert losses.policy_loss([soft, column(0.5, 0.75)], None).item() == -1.5
+
+
+def test_policy_loss_averages_the_critics_and_adds_entropy():
+    assert losses.policy_loss([column(1, 5), column(2, 3)], column(0.5, 0), None).item() == -3.0
 
 
 @pytest.mark.parametrize(("entropy", "gradient"), [(3.0, 2.0), (-1.0, -2.0)])

@@ -56,6 +56,12 @@ def raise_q(trainer, critic, amount):
     getattr(networks, f"q{critic}_network").value_heads.value_heads["extrinsic"].bias += amount
 
 
+def make_critics_agree(trainer):
+    """Stock's policy reads only the first critic, which is right when the second is the same."""
+    networks = trainer.model_saver.modules["Optimizer:q_network"]
+    networks.q2_network.load_state_dict(networks.q1_network.state_dict())
+
+
 @pytest.mark.parametrize(
     ("spec", "network"),
     [
@@ -72,7 +78,7 @@ def test_losses_and_step_match_stock_where_it_is_right(tmp_path, monkeypatch, sp
         trainer = make_trainer(
             tmp_path, spec, kind, network=network, batch_size=8, init_entcoef=0.5
         )
-        raise_q(trainer, 2, 100.0)  # stock's policy reads only the first critic
+        make_critics_agree(trainer)
         episode = trajectory(spec, 8, np.random.default_rng(0), memory=trainer.policy.m_size)
         results[kind] = losses_on(trainer, episode, monkeypatch), tensors(trainer)
     (our_losses, ours), (stock_losses, stock) = results[OURS], results[STOCK]
@@ -90,7 +96,7 @@ def test_several_branches_differ_from_stock_only_by_the_policy_loss_s_scale(tmp_
     spec, found = spec_of(0, (2, 3, 4)), {}
     for kind in (OURS, STOCK):
         trainer = make_trainer(tmp_path, spec, kind, batch_size=8)
-        raise_q(trainer, 2, 10.0)
+        make_critics_agree(trainer)
         found[kind] = losses_on(trainer, trajectory(spec, 8, np.random.default_rng(0)), monkeypatch)
     assert np.multiply(found[OURS], [3, 1, 1, 1]) == pytest.approx(found[STOCK], rel=1e-4)
 
@@ -123,8 +129,18 @@ def test_policy_loss_heeds_the_second_critic(tmp_path, monkeypatch):
         policy_loss_change(tmp_path, monkeypatch, spec_of(2), kind, {2: -100.0})
         for kind in (OURS, STOCK)
     )
-    assert ours == pytest.approx(100, abs=2)
+    assert ours == pytest.approx(50)
     assert stock == 0
+
+
+@pytest.mark.parametrize("spec", [spec_of(2), spec_of(0, (3,))])
+def test_critic_losses_match_stock_when_the_critics_disagree(tmp_path, monkeypatch, spec):
+    episode = trajectory(spec, 8, np.random.default_rng(0))
+    ours, stock = (
+        losses_on(make_trainer(tmp_path, spec, kind, batch_size=8), episode, monkeypatch)
+        for kind in (OURS, STOCK)
+    )
+    assert ours[1:] == pytest.approx(stock[1:], rel=1e-4)
 
 
 def test_padding_changes_no_loss(tmp_path, monkeypatch):
@@ -134,7 +150,7 @@ def test_padding_changes_no_loss(tmp_path, monkeypatch):
         for length in (3, 8):
             memory = {"memory": {"sequence_length": length, "memory_size": 8}}
             trainer = make_trainer(tmp_path, spec, kind, network=memory, batch_size=length)
-            raise_q(trainer, 2, 1.0)
+            make_critics_agree(trainer)
             episode = trajectory(spec, 3, np.random.default_rng(0), memory=8)
             found[kind, length] = losses_on(trainer, episode, monkeypatch)
     assert found[OURS, 8] == pytest.approx(found[STOCK, 3], rel=1e-4)

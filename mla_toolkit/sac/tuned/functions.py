@@ -38,7 +38,12 @@ def _swish(x: Symbol, inplace: bool) -> Symbol:
 
 @_implements(torch.minimum)
 def _minimum(a: Symbol, b: Symbol) -> Symbol:
-    return a.elementwise("Min", b, lambda g: g * a.lt(b).float(), lambda g: g - g * a.lt(b).float())
+    smaller = a.emit("Min", b.name)
+    return smaller.derives(a, _only_for_targets).derives(b, _only_for_targets)
+
+
+def _only_for_targets(_: Operand) -> Operand:
+    raise NotImplementedError("the objective differentiates no minimum")
 
 
 @_implements(torch.log_softmax)

@@ -16,7 +16,6 @@ from mla_toolkit.sac.tuned.graph import Graph, Node
 SWISH, SWISH_GRADIENT = "Swish", "SwishGradient"
 
 _OPSET, _IR_VERSION = 13, 7
-_COMPARISONS = ("Equal", "Less")
 # Torch does each of these in one pass over memory, where ONNX operators take two and four.
 _TORCH_KERNELS: dict[str, Callable[..., Callable[[], object]]] = {
     SWISH: lambda out, x: partial(torch.ops.aten.silu.out, x, out=out),
@@ -82,7 +81,7 @@ def _handover_arrays(
             free[array.shape, array.dtype].append(array)
         for node in stage:
             if last_read.get(node.name, at) > at and node.name not in targets:
-                dtype = np.dtype(bool if node.operator in _COMPARISONS else np.float32)
+                dtype = np.dtype(bool if node.operator == "Equal" else np.float32)
                 spare = free[node.shape, dtype]
                 arrays[node.name] = spare.pop() if spare else aligned_zeros(node.shape, dtype)
         for array in () if works_in_place else spent:

@@ -161,9 +161,6 @@ class Symbol:
     def eq(self, other: Symbol) -> Symbol:
         return self._combine("Equal", other)
 
-    def lt(self, other: Symbol) -> Symbol:
-        return self._combine("Less", other)
-
     def sum(self, dim: int | None = None, keepdim: bool = False) -> Symbol:
         """Over everything, or over one axis, which is kept."""
         if dim is None:
