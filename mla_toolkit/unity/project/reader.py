@@ -1,6 +1,7 @@
 """Reading the behaviors of a Unity project from its files."""
 
 import contextlib
+import gc
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,7 +31,13 @@ _MOST_PROBLEMS_SHOWN = 3
 def read_project(path: str | os.PathLike[str]) -> Project:
     """Read a project folder, a folder inside its Assets, or one scene or prefab."""
     root, scope = layout.locate(path)
-    project = _Reader(root, scope).read()
+    collecting = gc.isenabled()
+    gc.disable()  # each collection walks all that was read so far, so time would outgrow size
+    try:
+        project = _Reader(root, scope).read()
+    finally:
+        if collecting:
+            gc.enable()
     if not project.stages:
         raise _nothing_found(path, project.problems)
     return project
