@@ -172,7 +172,7 @@ class HardenedSACTrainer(SafeSaving, OffPolicyTrainer):
             )
         if self._step >= self._next_value_sample:
             self._report_values(steps)
-        if self.should_still_train:
+        if self.is_training:  # past max_steps too: a resumed run goes on from these
             self.replay.add(steps)
 
     @torch.no_grad()

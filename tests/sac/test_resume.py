@@ -187,3 +187,8 @@ def test_newer_formats_are_refused(tmp_path):
     torch.save(state, checkpoint)
     with pytest.raises(ToolkitError, match="hardened SAC format 2"):
         resume(tmp_path)
+
+
+def test_steps_past_max_steps_are_kept_for_a_longer_run(tmp_path):
+    saved_run(tmp_path, steps=30, top={"max_steps": 25})
+    assert len(resume(tmp_path).replay) == 30
