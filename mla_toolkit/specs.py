@@ -66,6 +66,13 @@ class BehaviorSpec:
     continuous: int = 0
     branches: tuple[int, ...] = ()
 
+    @property
+    def sizes(self) -> str:
+        """What a network depends on, in words. Teams often name their sensors differently."""
+        shapes = [list(sensor.shape) for sensor in self.observations]
+        actions = f"{self.continuous} continuous actions, branches {list(self.branches)}"
+        return f"sensors {shapes}, {actions}"
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "observations": [observation.as_dict() for observation in self.observations],

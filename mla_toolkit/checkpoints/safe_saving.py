@@ -102,7 +102,7 @@ class SafeSaving(RLTrainer):
         return float(self.collected_rewards["environment"].get(agent_id, 0))
 
     def _updates_are_failing(self) -> bool:
-        """Whether the latest update was skipped. No checkpoint is written while they are."""
+        """Whether updates keep being skipped. No checkpoint is written while they are."""
         return False
 
     def _save_extras(self) -> None:

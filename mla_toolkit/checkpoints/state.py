@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 State = dict[str, Any]  # module name -> that module's state dict
@@ -12,6 +13,11 @@ State = dict[str, Any]  # module name -> that module's state dict
 OUR_PREFIX = "mla_toolkit:"  # of modules that stock does not save
 LARGEST_SANE = 1e9  # no game means a larger observation or reward; int.MaxValue is beyond it
 LARGEST_WEIGHT = 1e6  # trained ones are near 1
+
+
+def bad_values(values: np.ndarray) -> np.ndarray:
+    """Where an environment's values are NaN, infinite or absurd."""
+    return ~(np.abs(values) <= LARGEST_SANE)  # no comparison holds for NaN
 
 
 def snapshot(modules: Mapping[str, Any]) -> State:

@@ -13,7 +13,7 @@ from mla_toolkit.cli import shell
 from mla_toolkit.cli.source_flags import add_source_flags, source_request
 from mla_toolkit.findings import Table
 from mla_toolkit.findings.formats import write_json, write_report
-from mla_toolkit.findings.text import printable, write_results
+from mla_toolkit.findings.text import print_error, write_results
 from mla_toolkit.models.operators import RUNTIMES
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _run(args: argparse.Namespace) -> int:
             warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # mlagents imports it
             return args.run(args)
     except VerificationError as error:
-        print(printable(f"{_PROGRAM}: {error.message}\n  fix: {error.help}"), file=sys.stderr)
+        print_error(_PROGRAM, error)
         return _FAILED_ITS_CHECK
 
 

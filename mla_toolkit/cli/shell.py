@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.formats import FORMATS
-from mla_toolkit.findings.text import printable
+from mla_toolkit.findings.text import print_error
 from mla_toolkit.stack import explain_import_error
 
 COULD_NOT_RUN = 2
@@ -40,9 +40,11 @@ def run_command(program: str, command: Callable[[], int]) -> int:
         sys.stdout.flush()
         return code
     except ToolkitError as error:
-        return _refuse(program, error)
+        print_error(program, error)
+        return COULD_NOT_RUN
     except ImportError as error:
-        return _refuse(program, explain_import_error(error))
+        print_error(program, explain_import_error(error))
+        return COULD_NOT_RUN
     except KeyboardInterrupt:
         print(f"{program}: interrupted", file=sys.stderr)
         return INTERRUPTED
@@ -50,10 +52,3 @@ def run_command(program: str, command: Callable[[], int]) -> int:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return COULD_NOT_RUN
-
-
-def _refuse(program: str, error: ToolkitError) -> int:
-    print(printable(f"{program}: {error.message}"), file=sys.stderr)
-    if error.help:
-        print(printable(f"  fix: {error.help}"), file=sys.stderr)
-    return COULD_NOT_RUN

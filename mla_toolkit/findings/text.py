@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
 
+from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.finding import Finding, Severity
 from mla_toolkit.findings.report import Report, Table
 from mla_toolkit.places import Place
@@ -25,6 +27,12 @@ Line = list[tuple[str, str]]  # pieces of text, each with its style
 def printable(text: str) -> str:
     """Spell out control characters, so that users' text cannot drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_error(program: str, error: ToolkitError) -> None:
+    print(printable(f"{program}: {error.message}"), file=sys.stderr)
+    if error.help:
+        print(printable(f"  fix: {error.help}"), file=sys.stderr)
 
 
 def summary_line(report: Report) -> str:

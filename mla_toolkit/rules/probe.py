@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator
 
 from mla_toolkit.findings import Finding, Rule, Severity, Table
 from mla_toolkit.rules.probe_values import check_rewards, check_sensor, sensor_name, when
-from mla_toolkit.specs import BehaviorSpec
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP, SAME_SENSORS_HELP
 from mla_toolkit.unity.probe_facts import BehaviorFacts, Probe, Trouble, Values
 
@@ -185,16 +184,11 @@ def _activity(facts: BehaviorFacts, steps: int) -> Iterator[Finding]:
 
 def _teams_differ(first: BehaviorFacts, other: BehaviorFacts) -> Finding:
     return TEAMS_DIFFER.finding(
-        f"{first.name} has {_sizes(first.spec)} in team {first.team}, but {_sizes(other.spec)} in"
+        f"{first.name} has {first.spec.sizes} in team {first.team}, but {other.spec.sizes} in"
         f" team {other.team}. One network cannot fit both, so training will crash.",
         "Give both teams the same sensors and actions, or each its own Behavior Name.",
         behavior=first.name,
     )
-
-
-def _sizes(spec: BehaviorSpec) -> str:
-    shapes = [list(sensor.shape) for sensor in spec.observations]
-    return f"sensors {shapes}, {spec.continuous} continuous actions, branches {list(spec.branches)}"
 
 
 def _message_size(probe: Probe) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from mlagents.trainers.trajectory import Trajectory
 
-from mla_toolkit.checkpoints.state import LARGEST_SANE
+from mla_toolkit.checkpoints.state import bad_values
 from mla_toolkit.sac.batch import Batch
 from mla_toolkit.sac.branches import BranchLayout
 
@@ -17,7 +17,7 @@ def as_float32(values: Sequence[object] | np.ndarray) -> np.ndarray:
 
 
 def _unusable(rows: np.ndarray) -> np.ndarray:
-    return ~(np.abs(rows) <= LARGEST_SANE).reshape(len(rows), -1).all(axis=1)
+    return bad_values(rows).reshape(len(rows), -1).any(axis=1)
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Steps:
         """Name the value for which steps were left out."""
         for number, (name, sensor) in enumerate(zip(sensor_names, self.observations, strict=True)):
             flat = sensor.reshape(len(sensor), -1)
-            for row, index in np.argwhere(~(np.abs(flat) <= LARGEST_SANE))[:1]:
+            for row, index in np.argwhere(bad_values(flat))[:1]:
                 return f"{flat[row, index]:g} at index {index} of sensor {number} ({name})"
         for reward in self.reward[_unusable(self.reward)][:1]:
             return f"a reward of {reward:g}"

@@ -16,11 +16,10 @@ from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import timed
 
-from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.sac import refusals, signals
 from mla_toolkit.sac.critic_memory import CriticMemory
-from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, UpdateGuard
+from mla_toolkit.sac.guard import GuardedTrainer
 from mla_toolkit.sac.optimizer import HardenedSACOptimizer
 from mla_toolkit.sac.policy import QuickPolicy
 from mla_toolkit.sac.progress import PROGRESS_KEY
@@ -36,7 +35,7 @@ logger = get_logger(__name__)
 _VALUE_SAMPLES_PER_SUMMARY = 20
 
 
-class HardenedSACTrainer(SafeSaving, OffPolicyTrainer):
+class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
     optimizer: HardenedSACOptimizer
     replay: Replay
 
@@ -44,7 +43,6 @@ class HardenedSACTrainer(SafeSaving, OffPolicyTrainer):
         super().__init__(*args, **kwargs)
         if self.is_training:
             refusals.check_settings(self.brain_name, self.trainer_settings)
-        self.guard = UpdateGuard(self.brain_name)
         self._screening = Screening(self.brain_name)
         self._critic_memory = CriticMemory()
         self._next_value_sample = 0
@@ -190,10 +188,6 @@ class HardenedSACTrainer(SafeSaving, OffPolicyTrainer):
             title = self.optimizer.reward_signals[name].name.capitalize()
             self._stats_reporter.add_stat(f"Policy/{title} Value", value.mean().item())
 
-    def _write_summary(self, step: int) -> None:
-        self._stats_reporter.set_stat(SKIPPED_UPDATES_STAT, self.guard.skipped)
-        super()._write_summary(step)
-
     def _is_ready_update(self) -> bool:
         optimizer = self.optimizer
         owed = optimizer.updates.owed(self._step) or self._signal_updates_owed()
@@ -224,9 +218,6 @@ class HardenedSACTrainer(SafeSaving, OffPolicyTrainer):
         for name, value in stats.items():
             if np.isfinite(value):
                 self._stats_reporter.add_stat(name, float(value))
-
-    def _updates_are_failing(self) -> bool:
-        return self.guard.failing
 
     def _snapshot(self) -> dict[str, Any]:
         self.optimizer.networks.share_normalization()

@@ -5,7 +5,7 @@ from typing import Any
 
 from mla_toolkit import stack
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.findings.text import printable
+from mla_toolkit.findings.text import print_error
 
 
 def register() -> tuple[dict[str, Any], dict[str, Any]]:
@@ -31,6 +31,6 @@ def register() -> tuple[dict[str, Any], dict[str, Any]]:
 def _show_error(kind: type[BaseException], error: BaseException, trace: Any) -> None:
     """Our errors explain themselves, and mlagents-learn would bury that under a traceback."""
     if isinstance(error, ToolkitError):
-        print(printable(f"mla-toolkit: {error.message}\n  fix: {error.help}"), file=sys.stderr)
+        print_error("mla-toolkit", error)
     else:
         sys.__excepthook__(kind, error, trace)

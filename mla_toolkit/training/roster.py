@@ -1,7 +1,7 @@
 """The behaviors of a run. Each is checked and given a trainer when it first appears."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
@@ -22,6 +22,7 @@ from mla_toolkit.training.tally import StallWatch, Tally
 from mla_toolkit.training.trainer_thread import TrainerThread
 from mla_toolkit.training.trainers import SelfPlayTrainer, TrainerMaker
 from mla_toolkit.training.value_guard import ValueGuard
+from mla_toolkit.upstream.specs import from_mlagents
 
 logger = get_logger(__name__)
 
@@ -134,7 +135,7 @@ class Roster:
 
     def _require_same_spec(self, behavior_id: str, spec: BehaviorSpec, worker: int) -> None:
         behavior = BehaviorIdentifiers.from_name_behavior_id(behavior_id).brain_name
-        shown = ", ".join(_spec_parts(spec)), f"{behavior_id} in environment {worker}"
+        shown = from_mlagents(spec).sizes, f"{behavior_id} in environment {worker}"
         first = self._first_seen.setdefault(behavior, shown)
         if shown[0] != first[0]:
             raise ToolkitError(
@@ -143,10 +144,3 @@ class Roster:
                 "Give every agent of one Behavior Name the same sensors and actions, in every copy"
                 " of the build, or give them different names.",
             )
-
-
-def _spec_parts(spec: BehaviorSpec) -> Iterator[str]:
-    """What a network depends on. Teams often name their sensors differently."""
-    yield f"sensors {[list(sensor.shape) for sensor in spec.observation_specs]}"
-    yield f"{spec.action_spec.continuous_size} continuous actions"
-    yield f"branches {list(spec.action_spec.discrete_branches)}"

@@ -1,7 +1,6 @@
 """The trainers that mla-learn runs: stock's PPO and POCA with guards, and SAC hardened or not."""
 
 from pathlib import Path
-from typing import Any
 
 import attr
 from mlagents.plugins import all_trainer_types
@@ -23,8 +22,9 @@ from mla_toolkit import files
 from mla_toolkit.checkpoints import status
 from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.sac import refusals
-from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, UpdateGuard
+from mla_toolkit.sac.guard import GuardedTrainer
 from mla_toolkit.sac.policy import QuickPolicy
+from mla_toolkit.sac.replay.store import STOCK_FILE_NAME
 from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
 from mla_toolkit.sac.trainer import HardenedSACTrainer
 from mla_toolkit.upstream.update_statistics import drop_non_finite_statistics
@@ -32,12 +32,8 @@ from mla_toolkit.upstream.update_statistics import drop_non_finite_statistics
 logger = get_logger(__name__)
 
 
-class GuardedUpdates(SafeSaving):
+class GuardedUpdates(GuardedTrainer):
     """Skips every optimizer step whose gradient is not finite, and chooses actions quickly."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.guard = UpdateGuard(self.brain_name)
 
     def create_policy(
         self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
@@ -56,13 +52,6 @@ class GuardedUpdates(SafeSaving):
             if hasattr(learner, "optimizer"):
                 self.guard.protect(learner.optimizer, part)
                 drop_non_finite_statistics(learner)
-
-    def _updates_are_failing(self) -> bool:
-        return self.guard.failing
-
-    def _write_summary(self, step: int) -> None:
-        self.stats_reporter.set_stat(SKIPPED_UPDATES_STAT, self.guard.skipped)
-        super()._write_summary(step)
 
 
 class GuardedPPOTrainer(GuardedUpdates, PPOTrainer):
@@ -87,7 +76,7 @@ class StockSACTrainer(SafeSaving, SACTrainer):
     def _save_extras(self) -> None:
         if not self.checkpoint_replay_buffer:
             return
-        path = Path(self.artifact_path, "last_replay_buffer.hdf5")
+        path = Path(self.artifact_path, STOCK_FILE_NAME)
         try:
             with files.atomic_path(path) as partial, open(partial, "wb+") as stream:
                 self.update_buffer.save_to_file(stream)

@@ -9,7 +9,7 @@ from mlagents_envs.base_env import BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
-from mla_toolkit.checkpoints.state import LARGEST_SANE
+from mla_toolkit.checkpoints.state import LARGEST_SANE, bad_values
 from mla_toolkit.errors import ToolkitError
 
 logger = get_logger(__name__)
@@ -56,7 +56,7 @@ class ValueGuard:
         found: dict[int, tuple[float, str]] = {}  # the first bad value of each row, and its place
         for number, sensor in enumerate(self._spec.observation_specs):
             values = steps.obs[number]
-            bad = _bad(values)
+            bad = bad_values(values)
             for row in np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1)).tolist():
                 index = np.argwhere(bad[row])[0].tolist()
                 shown = index[0] if len(index) == 1 else index
@@ -68,7 +68,7 @@ class ValueGuard:
             ("its reward", steps.reward),
             ("its group reward", steps.group_reward),
         ):
-            for row in np.flatnonzero(_bad(values)).tolist():
+            for row in np.flatnonzero(bad_values(values)).tolist():
                 rewards.add(row)
                 found.setdefault(row, (values[row], place))
         moment = " as its episode ended" * isinstance(steps, TerminalSteps)
@@ -94,10 +94,6 @@ class ValueGuard:
                 "Look there for a division by zero, an unset float.MaxValue or physics that blows"
                 " up. None of those values was learned from, so go on with --resume afterwards.",
             )
-
-
-def _bad(values: np.ndarray) -> np.ndarray:
-    return ~(np.abs(values) <= LARGEST_SANE)  # no comparison holds for NaN
 
 
 def _spelled(value: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionSpec, ActionTuple, DecisionSteps
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
 
-from mla_toolkit.specs import BehaviorSpec, split_team
+from mla_toolkit.specs import split_team
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP
 from mla_toolkit.unity.connection import TRAINING_TIME_SCALE, Connection
 from mla_toolkit.unity.link import Link
@@ -96,12 +96,8 @@ class _Prober(Connection):
     def _find_tally(self, reader: StepReader) -> BehaviorTally:
         key, _ = split_team(reader.name)
         if known := self._tallies.get(key):
-            if _sizes(known.reader.spec) == _sizes(reader.spec):
+            if known.reader.spec.sizes == reader.spec.sizes:
                 return known
             key = reader.name
         self._tallies[key] = BehaviorTally(reader, self._step, self._rng)
         return self._tallies[key]
-
-
-def _sizes(spec: BehaviorSpec) -> object:
-    return [sensor.shape for sensor in spec.observations], spec.continuous, spec.branches

@@ -1,4 +1,4 @@
-"""Gradients from one onnxruntime call, for dense networks on the CPU."""
+"""Gradients from a graph that onnxruntime runs, for dense networks on the CPU."""
 
 from collections.abc import Sequence
 from dataclasses import replace
