@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mla_toolkit.sac.batch import Batch
 from mla_toolkit.sac.objective import Objective
+from mla_toolkit.sac.quick_layers import keep_freed_memory
 from mla_toolkit.sac.weights import Group, Weights
 
 
@@ -14,6 +15,7 @@ class PlainGradients:
         self._objective = objective
         self._weights = weights
         self._device = weights.actor.values.device
+        keep_freed_memory()
 
     def compute(self, batch: Batch[np.ndarray], noise: np.ndarray) -> list[float]:
         """Leave the gradient in the weights' buffer, and return the losses."""

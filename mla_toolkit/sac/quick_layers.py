@@ -1,11 +1,43 @@
 """Swapping stock's layers for ones that compute the same from the same weights, in less time."""
 
+import numpy as np
 import torch
 from mlagents.trainers.torch_entities.conditioning import HyperNetwork
+from mlagents.trainers.torch_entities.distributions import (
+    CategoricalDistInstance,
+    MultiCategoricalDistribution,
+)
 from mlagents.trainers.torch_entities.layers import Swish
 from torch import Tensor, nn
 
 _FEW_GOALS = 16
+PREFERS_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+LARGE_PRODUCT = 1 << 23  # multiplications from which oneDNN makes up for converting to its tensors
+
+
+class _OneDnnLinear(nn.Linear):
+    """Torch multiplies matrices with MKL, which runs at half of oneDNN's rate on AMD processors."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        # oneDNN compiles a kernel for each shape, and only in updates do shapes repeat.
+        learning = isinstance(inputs, Tensor) and torch.is_grad_enabled()
+        if learning and inputs.is_cpu and inputs.numel() * self.out_features >= LARGE_PRODUCT:
+            return super().forward(inputs.to_mkldnn()).to_dense()
+        return super().forward(inputs)
+
+
+class _GatheringCategorical(CategoricalDistInstance):
+    def pdf(self, value: Tensor) -> Tensor:
+        """Stock's builds a square of the batch's size, and reads its diagonal."""
+        return self.probs.gather(1, value.reshape(-1, 1).long()).squeeze(-1)
+
+
+class _GatheringBranches(MultiCategoricalDistribution):
+    def forward(self, inputs: Tensor, masks: Tensor) -> list[CategoricalDistInstance]:
+        branches = super().forward(inputs, masks)
+        for branch in branches:
+            branch.__class__ = _GatheringCategorical
+        return branches
 
 
 class _SharingHyperNetwork(HyperNetwork):
@@ -32,3 +64,13 @@ def quicken(network: nn.Module) -> None:
                 layer.inplace = True
             elif isinstance(layer, HyperNetwork):
                 layer.__class__ = _SharingHyperNetwork
+            elif isinstance(layer, MultiCategoricalDistribution):
+                layer.__class__ = _GatheringBranches
+            elif type(layer) is nn.Linear and PREFERS_ONEDNN:
+                layer.__class__ = _OneDnnLinear
+
+
+def keep_freed_memory() -> None:
+    """glibc hands freed memory back once it is twice the largest block freed so far, up to 32 MB.
+    Below that, every update would fault in its activations afresh."""
+    np.empty(31 << 20, np.uint8)

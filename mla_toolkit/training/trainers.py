@@ -24,6 +24,7 @@ from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.sac import refusals
 from mla_toolkit.sac.guard import GuardedTrainer
 from mla_toolkit.sac.policy import QuickPolicy
+from mla_toolkit.sac.quick_layers import keep_freed_memory, quicken
 from mla_toolkit.sac.replay.store import STOCK_FILE_NAME
 from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
 from mla_toolkit.sac.trainer import HardenedSACTrainer
@@ -47,6 +48,9 @@ class GuardedUpdates(GuardedTrainer):
 
     def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: TorchPolicy) -> None:
         super().add_policy(parsed_behavior_id, policy)
+        quicken(policy.actor)
+        quicken(self.optimizer.critic)
+        keep_freed_memory()
         own = {self.get_trainer_name().upper(): self.optimizer, "cloning": self.optimizer.bc_module}
         for part, learner in (own | self.optimizer.reward_signals).items():
             if hasattr(learner, "optimizer"):

@@ -9,6 +9,7 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from mla_toolkit.sac import quick_layers
 from mla_toolkit.sac.plain import PlainGradients
 from mla_toolkit.sac.tuned import gradients, program
 from mla_toolkit.sac.tuned.gradients import TunedGradients
@@ -38,6 +39,7 @@ def test_both_paths_agree_over_100_updates(
     tmp_path, monkeypatch, spec, network, batch_size, clip, large
 ):
     monkeypatch.setattr(gradients, "LARGE_LAYER", 0 if large else 10**9)
+    monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1 if large else 10**9)
     tuned, plain = (
         make_trainer(
             tmp_path,

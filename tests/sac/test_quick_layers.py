@@ -3,8 +3,10 @@ import copy
 import pytest
 import torch
 from mlagents.trainers.settings import EncoderType, NetworkSettings
-from mlagents.trainers.torch_entities.networks import NetworkBody
+from mlagents.trainers.torch_entities.networks import NetworkBody, SimpleActor
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from mla_toolkit.sac import quick_layers
 from mla_toolkit.sac.quick_layers import quicken
 from mla_toolkit.upstream.specs import to_mlagents
 from tests.sac.support import spec_of
@@ -18,7 +20,11 @@ from tests.sac.support import spec_of
         (EncoderType.SIMPLE, 0, 3),  # an image as the goal, whose encoder needs its gradient
     ],
 )
-def test_outputs_gradients_and_keys_are_stock_s(encoder, goal, distinct_goals):
+@pytest.mark.parametrize("large_product", [1, 10**12])
+def test_outputs_gradients_and_keys_are_stock_s(
+    encoder, goal, distinct_goals, large_product, monkeypatch
+):
+    monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", large_product)
     torch.manual_seed(0)
     side = 36 if encoder is EncoderType.NATURE_CNN else 20
     shapes = [(1, side, side), (2,)]
@@ -34,3 +40,52 @@ def test_outputs_gradients_and_keys_are_stock_s(encoder, goal, distinct_goals):
         results.append([output, *torch.autograd.grad(output.square().sum(), body.parameters())])
     assert list(quick.state_dict()) == list(stock.state_dict())
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-5)
+
+
+class Operations(TorchDispatchMode):
+    """Notes the largest tensor that any torch operation returns."""
+
+    def __init__(self):
+        super().__init__()
+        self.largest = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self.largest = max(result.numel(), self.largest)
+        return result
+
+
+@pytest.mark.parametrize("rows", [1, 1000])
+@pytest.mark.parametrize("branches", [(1,), (3, 2)])
+def test_log_probabilities_are_stock_s_without_a_square_of_the_batch(rows, branches):
+    torch.manual_seed(0)
+    sensors, actions = to_mlagents(spec_of(1, branches, [(3,), (4, 2)]))
+    settings = NetworkSettings(hidden_units=8)
+    stock = SimpleActor(sensors, settings, actions)
+    quick = copy.deepcopy(stock)
+    quicken(quick)
+    inputs, masks = [torch.rand(rows, *s.shape) for s in sensors], torch.ones(rows, sum(branches))
+    taken, *_ = stock.get_action_and_stats(inputs, masks)
+    results, largest = [], []
+    for actor in (stock, quick):
+        with Operations() as operations:
+            log_p = actor.get_stats(inputs, taken, masks)["log_probs"].discrete_tensor
+        weights = actor.network_body.parameters()
+        trained = [weight for weight in weights if weight.requires_grad]
+        results.append([log_p, *torch.autograd.grad(log_p.sum(), trained)])
+        largest.append(operations.largest)
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+    assert rows == 1 or largest[1] < rows**2 <= largest[0]
+
+
+@pytest.mark.skipif(not quick_layers.PREFERS_ONEDNN, reason="torch has no MKL and oneDNN here")
+@pytest.mark.parametrize(
+    ("rows", "learning", "expected"), [(512, True, True), (511, True, False), (512, False, False)]
+)
+def test_only_the_large_products_of_updates_go_to_onednn(rows, learning, expected):
+    network = torch.nn.Sequential(torch.nn.Linear(128, 128))
+    quicken(network)
+    with torch.set_grad_enabled(learning), torch.profiler.profile() as profile:
+        network(torch.rand(rows, 128))
+    assert ("aten::mkldnn_linear" in {event.name for event in profile.events()}) == expected

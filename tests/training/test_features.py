@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 from mla_toolkit.checkpoints.safe_saving import SafeSaving
@@ -12,8 +13,9 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
+from mla_toolkit.sac import quick_layers
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
-from mla_toolkit.training import connecting
+from mla_toolkit.training import connecting, trainers
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.unity.player_errors import PlayerDied
 from tests.support.players import spec_of
@@ -135,6 +137,21 @@ def test_memory_and_learned_rewards_train_and_resume(runs, trainer):
     config["behaviors"]["Agent"]["max_steps"] = 220
     assert runs.learn(config, "hybrid", validate=False, resume=True).behaviors["Agent"].model
     assert not same_weights(runs.checkpoint()["Module:Curiosity"], before)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "source"), [("ppo", "hybrid"), ("ppo", "entities"), ("poca", "groups")]
+)
+def test_quick_layers_leave_the_gradients_of_ppo_and_poca_alone(runs, trainer, source, monkeypatch):
+    config = config_of(trainer, max_steps=100)
+    monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1)
+    runs.learn(config, source, run_id="quick")
+    monkeypatch.setattr(trainers, "quicken", lambda _: None)
+    runs.learn(config, source)
+    key = "Optimizer:value_optimizer" if trainer == "ppo" else "Optimizer:adam"
+    quick, usual = (runs.checkpoint(run)[key]["state"] for run in ("quick", "run"))
+    assert usual
+    torch.testing.assert_close(quick, usual, rtol=1e-2, atol=1e-4)
 
 
 def test_the_games_statistics_reach_tensorboard_without_their_nan(runs):
