@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mla_toolkit.findings import text
+
 ROOT = Path(__file__).resolve().parent.parent
 
 settings.register_profile(
@@ -16,6 +18,13 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def unwrapped_text(request, monkeypatch):
+    """Where a line breaks depends on the length of tmp_path, which differs from run to run."""
+    if not request.node.get_closest_marker("wrapped"):
+        monkeypatch.setattr(text, "_WIDEST", 10**6)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from tests.conftest import ROOT
 PAGES = [ROOT / "README.md", ROOT / "unity_samples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+@pytest.mark.wrapped
 def test_the_readme_s_diagnosis_is_what_the_command_prints(capsys, monkeypatch):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     command, shown = re.search(r"\$ mla-validate (.*?)\n(.*?)```", readme, re.DOTALL).groups()
