@@ -1,11 +1,16 @@
-"""Whether the heavy parts are installed, told from package metadata without importing them."""
+"""Whether the heavy parts are installed and usable, and what to do if they are not."""
 
 import re
 import sys
+from types import ModuleType
 
 from mla_toolkit.errors import ToolkitError
 
 SUPPORTED_MLAGENTS = (1, 1)
+_OLD_RUNTIME_ADVICE = (
+    "From 1.21 it needs a recent Visual C++ runtime. Install Microsoft's latest Visual C++"
+    " Redistributable (x64), or run: pip install onnxruntime==1.20.1"
+)
 
 
 def installed_version(distribution: str) -> str | None:
@@ -46,13 +51,27 @@ def require_trainers(job: str) -> None:
         raise ToolkitError(f"{job} needs torch, which is not installed.", "Run: pip install torch")
 
 
+def load_onnxruntime() -> ModuleType:
+    """Imported on use: it often fails to load on Windows, which must not disturb mlagents-learn."""
+    try:
+        import onnxruntime
+    except ImportError as error:
+        if error.name == "onnxruntime" and installed_version("onnxruntime") is None:
+            raise ToolkitError(
+                "Running or verifying a model needs onnxruntime, which is not installed.",
+                "Run: pip install onnxruntime. If it has no release for this Python yet, install"
+                " mla-toolkit on Python 3.14 or older.",
+            ) from error
+        raise ToolkitError(
+            f"Running or verifying a model needs onnxruntime, which does not load: {error}",
+            _OLD_RUNTIME_ADVICE
+            if "DLL load failed" in str(error)
+            else "Run: pip install --force-reinstall --no-deps onnxruntime",
+        ) from error
+    return onnxruntime
+
+
 def explain_import_error(error: ImportError) -> ToolkitError:
-    if error.name == "onnxruntime" and installed_version("onnxruntime") is None:
-        return ToolkitError(
-            "Running a model needs onnxruntime, which is not installed.",
-            "Run: pip install onnxruntime. If it has no release for this Python yet, install"
-            " mla-toolkit on Python 3.14 or older.",
-        )
     return ToolkitError(
         f"A package that this job needs does not load: {error}",
         "Run `mla-validate --python PATH` with this environment's folder, which names versions"

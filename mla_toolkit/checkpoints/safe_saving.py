@@ -12,6 +12,7 @@ from mlagents.trainers.trainer.rl_trainer import RLTrainer
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import hierarchical_timer
 
+from mla_toolkit import stack
 from mla_toolkit.checkpoints import status
 from mla_toolkit.checkpoints.best import BestSoFar
 from mla_toolkit.checkpoints.saver import SafeModelSaver
@@ -29,6 +30,8 @@ class SafeSaving(RLTrainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        if self.is_training:
+            stack.load_onnxruntime()  # or hours of training would end with no model
         self.model_saver.training = self.is_training
         self.best = BestSoFar(self.brain_name, self._snapshot)
         self.before_checkpoint: Callable[[], None] | None = None

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
-import onnxruntime
 
+from mla_toolkit import stack
 from mla_toolkit.models import names
 from mla_toolkit.models.entity_layout import as_barracuda_gives
 from mla_toolkit.models.model import Model, ModelError
@@ -35,6 +35,7 @@ class Session:
         self._barracuda_inputs = model.barracuda_inputs
         if loops := sorted(model.operators & _MAY_NEVER_END):
             raise RunError(model.label, f"its {loops[0]} might never end, so it was not started")
+        onnxruntime = stack.load_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _ONLY_FATAL
         # These networks are small, and a spinning thread pool would take cores from training.

@@ -85,7 +85,7 @@ class HardenedSACOptimizer(TorchOptimizer):
                 blank = self.step_shape.blank_batch(self._settings.batch_size, len(streams))
                 tuned = TunedGradients(objective, self.weights, blank)
                 return tuned, "the tuned path (onnxruntime), as it has vector observations on a CPU"
-            except Exception as error:  # a missing DLL or an unknown release must not stop training
+            except Exception as error:  # a release that we do not know must not stop training
                 reason = f"onnxruntime could not run the tuned one ({error!r})"
         return PlainGradients(objective, self.weights), f"the plain path (torch), as {reason}"
 

@@ -40,6 +40,8 @@ def train(
 ) -> Outcome:
     """`check` sees each behavior before it gets a trainer, and refuses it by raising."""
     logging_util.set_log_level(logging_util.DEBUG if options.debug else logging_util.INFO)
+    if not options.checkpoint_settings.inference:
+        stack.load_onnxruntime()  # its trainers would refuse only after Play was pressed
     seed = _set_up_torch(options)
     _note_versions(seed)
     with Interrupts() as interrupts, RunFolder(options.checkpoint_settings) as folder:

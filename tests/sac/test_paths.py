@@ -4,6 +4,7 @@ import copy
 import logging
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from hypothesis import example, given, settings
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from mla_toolkit.sac import quick_layers
 from mla_toolkit.sac.plain import PlainGradients
-from mla_toolkit.sac.tuned import gradients, program
+from mla_toolkit.sac.tuned import gradients
 from mla_toolkit.sac.tuned.gradients import TunedGradients
 from tests.sac.support import fill, make_trainer, sample, spec_of, tensors, update
 
@@ -125,7 +126,7 @@ def test_training_goes_on_if_onnxruntime_fails(tmp_path, monkeypatch):
     def broken(*_):
         raise RuntimeError("no provider")
 
-    monkeypatch.setattr(program.onnxruntime, "InferenceSession", broken)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", broken)
     trainer = make_trainer(tmp_path, spec_of(1))
     fill(trainer, spec_of(1))
     assert "no provider" in trainer.optimizer.path

@@ -7,10 +7,10 @@ from itertools import groupby
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from onnx import helper, numpy_helper
 
+from mla_toolkit import stack
 from mla_toolkit.sac.tuned.graph import Graph, Node
 
 SWISH, SWISH_GRADIENT = "Swish", "SwishGradient"
@@ -106,6 +106,7 @@ def _bound_session(
     outputs: dict[str, np.ndarray],
     threads: int,
 ) -> Callable[[], object]:
+    onnxruntime = stack.load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
