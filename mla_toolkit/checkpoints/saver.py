@@ -53,6 +53,7 @@ class SafeModelSaver(TorchModelSaver):
         self.restored: Restored | None = None
         self.ready = False  # the modules hold what they should, so saving them loses nothing
         self.training = True
+        self.barracuda = False  # the game's package is 2.x, which lays entities out differently
 
     def initialize_or_load(self, policy: None = None) -> None:
         self.ready = False
@@ -150,7 +151,7 @@ class SafeModelSaver(TorchModelSaver):
         return buffer.getvalue()
 
     def _export(self, state: State, path: Path) -> None:
-        export_policy(state[POLICY], self._spec, path)
+        export_policy(state[POLICY], self._spec, path, barracuda=self.barracuda)
 
     def _record(self, checkpoint: ModelCheckpoint) -> None:
         """Keep stock's list by step, not by its paths: in a copied run they name the original."""

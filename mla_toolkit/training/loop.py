@@ -100,14 +100,16 @@ class Loop:
         self.admitting = True
         newcomers = self._roster.newcomers(steps)
         names = {split_team(behavior_id)[0] for behavior_id in newcomers}
+        package_version = ""
         for step in steps:
             if player := self._players[step.worker]:
                 seen = player.connection.behaviors()
+                package_version = player.connection.package_version
                 behaviors = [seen[name] for name in sorted(names & seen.keys())]
-                self._check_behaviors(behaviors, player.connection.package_version)
+                self._check_behaviors(behaviors, package_version)
                 names -= seen.keys()
         for behavior_id, spec in newcomers.items():
-            trainer = self._roster.enrol(behavior_id, spec).trainer
+            trainer = self._roster.enrol(behavior_id, spec, package_version).trainer
             if len(trainer.policies) == 1 and (first := self._players[0]):
                 first.announce_training(trainer.brain_name, trainer.parameters)
         self.admitting = False

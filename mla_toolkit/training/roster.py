@@ -15,6 +15,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.run_folder import RunFolder
@@ -83,11 +84,11 @@ class Roster:
     def learner_of(self, behavior_id: str) -> Learner:
         return self.learners[BehaviorIdentifiers.from_name_behavior_id(behavior_id).brain_name]
 
-    def enrol(self, behavior_id: str, spec: BehaviorSpec) -> Learner:
+    def enrol(self, behavior_id: str, spec: BehaviorSpec, package_version: str) -> Learner:
         parsed = BehaviorIdentifiers.from_name_behavior_id(behavior_id)
         behavior = parsed.brain_name
         if behavior not in self.learners:
-            self.learners[behavior] = self._new_learner(behavior, spec)
+            self.learners[behavior] = self._new_learner(behavior, spec, package_version)
         learner = self.learners[behavior]
         trainer, first_team = learner.trainer, not learner.trainer.policies
         if first_team or learner.self_play:
@@ -108,13 +109,15 @@ class Roster:
         self.collectors[behavior_id] = collector
         return learner
 
-    def _new_learner(self, behavior: str, spec: BehaviorSpec) -> Learner:
+    def _new_learner(self, behavior: str, spec: BehaviorSpec, package_version: str) -> Learner:
         lesson_length = self._lessons.get_minimum_reward_buffer_size(behavior)
         trainer = self._maker.make(behavior, self._settings(behavior), lesson_length)
         guard, tally = ValueGuard(behavior, spec, trainer.stats_reporter), Tally()
         learner = Learner(trainer, guard, tally, StallWatch(behavior, tally))
         if learner.saving:
             learner.saving.before_checkpoint = self._before_checkpoint
+            runtime = RUNTIMES.get(runtime_of_package(package_version) or "")
+            learner.saving.model_saver.barracuda = bool(runtime and runtime.is_barracuda)
         return learner
 
     def _settings(self, behavior: str) -> TrainerSettings:

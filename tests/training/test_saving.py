@@ -22,6 +22,7 @@ from mla_toolkit.mock.task import Outcome, Percept, Task
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
 from mla_toolkit.upstream.run_state import fresh_run_state
+from tests.support.players import spec_of
 from tests.training.runs import GUARDED, config_of
 
 SPEC = BehaviorSpec((ObservationSpec("Vector", (4,)),), continuous=2)
@@ -205,3 +206,11 @@ def test_a_snapshot_shares_nothing_and_keeps_no_buffer_behind_a_view():
     assert first_non_finite(snapshot({"layer": layer})) == "layer/bias"
     assert state["layer"]["bias"].untyped_storage().nbytes() == 8
     assert state["layer"]._metadata == layer.state_dict()._metadata
+
+
+@pytest.mark.parametrize(("package", "barracuda"), [("2.0.1", True), ("3.0.0", False)])
+def test_entities_are_laid_out_for_the_games_package(runs, package, barracuda):
+    sensors = [{"name": "Entities", "shape": [3, 4]}]
+    source = spec_of(package_version=package, observations=sensors, continuous=1)
+    runs.learn(config_of("ppo", max_steps=40), source)
+    assert bool(read_model(runs.run / "Agent.onnx").barracuda_inputs) == barracuda
