@@ -212,7 +212,8 @@ def _live_link(request: SourceRequest) -> Iterator[Link]:
 @contextlib.contextmanager
 def _terminating_cleanly() -> Iterator[None]:
     """Treat a cancelled CI job or a closed terminal as Ctrl-C, so that no player is orphaned."""
-    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    is_main = threading.current_thread() is threading.main_thread()
+    names = ("SIGTERM", "SIGHUP", "SIGBREAK") if is_main else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:

@@ -1,11 +1,16 @@
 """Ctrl-C, taken only at moments when stopping tears nothing."""
 
+import _thread
 import contextlib
+import ctypes
 import os
 import signal
+import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
-from typing import Any
+
+_CTRL_CLOSE_EVENT = 2
 
 
 def _stop_signals() -> list[int]:
@@ -13,6 +18,29 @@ def _stop_signals() -> list[int]:
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         names.append("SIGHUP")  # the terminal was closed, and this is not under nohup
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
+
+
+@contextlib.contextmanager
+def _closing_window_as_ctrl_c() -> Iterator[None]:
+    """Windows ends the process as soon as its handler returns, and after 5 s at the latest."""
+    if sys.platform != "win32":
+        yield
+        return
+    finished = threading.Event()
+
+    @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)
+    def handle(event: int) -> bool:
+        if event == _CTRL_CLOSE_EVENT:
+            _thread.interrupt_main()
+            finished.wait()
+        return event == _CTRL_CLOSE_EVENT
+
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(handle, True)
+    try:
+        yield
+    finally:
+        finished.set()
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(handle, False)
 
 
 class Interrupts:
@@ -23,18 +51,18 @@ class Interrupts:
         self.requested = False
         self.waiting = False
         self.saving = False
-        self._previous: dict[int, Any] = {}
+        self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
-            self._previous = {
-                number: signal.signal(number, self._handle) for number in _stop_signals()
-            }
+            for number in _stop_signals():
+                previous = signal.signal(number, self._handle)
+                self._undo.callback(signal.signal, number, previous or signal.SIG_DFL)
+            self._undo.enter_context(_closing_window_as_ctrl_c())
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        self._undo.close()
 
     def begin_waiting(self) -> None:
         self.waiting = True

@@ -59,13 +59,14 @@ class Build:
             command += ["-logFile", str(self._log)]
         try:
             with self._console.open("wb") as console:
-                # Its own session keeps Ctrl-C from it, so that it is told to quit in good order.
+                # A group of its own keeps Ctrl-C from it, so it is told to quit in good order.
                 self._process = subprocess.Popen(
                     [*command, *arguments],
                     stdin=subprocess.DEVNULL,
                     stdout=console,
                     stderr=console,
                     start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
         except OSError as error:
             shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,11 +1,11 @@
 """A player that shares no code with the mock, for what the mock would never send."""
 
 import os
+import shutil
 import sys
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
-
-import pytest
 
 _PLAYER = """\
 import os, subprocess, sys, time
@@ -21,7 +21,7 @@ def log(text):
         print(text, file=file)
 
 def remember(pid):
-    with open(__file__ + ".pids", "a") as file:
+    with open(os.path.join(os.path.dirname(__file__), "pids"), "a") as file:
         print(pid, file=file)
 
 channel = grpc.insecure_channel(
@@ -65,13 +65,14 @@ remember(os.getpid())
 
 def stand_in(folder, script):
     """An executable that runs `script` after the definitions above."""
-    if os.name == "nt":
-        pytest.skip("mlagents launches only .exe files on Windows")
-    path = folder / "player.x86_64"
-    path.write_text(f"#!{sys.executable}\n{_PLAYER}{textwrap.dedent(script)}", encoding="utf-8")
+    path = source = folder / "player.x86_64"
+    if os.name == "nt":  # setuptools' launcher runs the script that lies beside it
+        path, source = folder / "player.exe", folder / "player-script.py"
+        shutil.copy(Path(find_spec("setuptools").origin).with_name("cli-64.exe"), path)
+    source.write_text(f"#!{sys.executable}\n{_PLAYER}{textwrap.dedent(script)}", encoding="utf-8")
     path.chmod(0o755)
     return path
 
 
 def started_pids(player):
-    return [int(pid) for pid in Path(f"{player}.pids").read_text(encoding="utf-8").split()]
+    return [int(pid) for pid in player.with_name("pids").read_text(encoding="utf-8").split()]

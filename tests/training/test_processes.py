@@ -17,6 +17,7 @@ from mla_toolkit.checkpoints.loading import checkpoint_step, load_checkpoint
 from mla_toolkit.checkpoints.state import first_non_finite
 from mla_toolkit.models.reading import read_model
 from tests.conftest import ROOT
+from tests.support.console import CTRL_BREAK, CTRL_C, WINDOW_CLOSED, console_event
 from tests.support.players import MLA_MOCK, run_stock, write_spec
 from tests.training.runs import CONTINUOUS, config_of
 
@@ -182,3 +183,43 @@ def test_killed_at_20_random_moments_it_resumes_every_time(runs, trainer, kills)
     assert runs.learn(config, "hybrid", resume=True).finished
     assert runs.step() > step + 50
     assert not list(runs.run.rglob(".*.tmp"))
+
+
+@pytest.fixture
+def unloadable_onnxruntime(tmp_path, monkeypatch):
+    """For the processes that the test starts."""
+    message = "DLL load failed while importing onnxruntime_pybind11_state"
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken" / "onnxruntime.py").write_bytes(f"raise ImportError({message!r})".encode())
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "broken"))
+
+
+@pytest.mark.usefixtures("unloadable_onnxruntime")
+def test_an_onnxruntime_that_does_not_load_leaves_stock_alone(runs, free_port):
+    result = run_stock(config_of("ppo", max_steps=40), "continuous", runs.folder, free_port)
+    assert result.returncode == 0
+    assert "onnxruntime" not in result.stdout.replace(str(runs.folder), "")
+
+
+@pytest.mark.usefixtures("unloadable_onnxruntime")
+def test_an_onnxruntime_that_does_not_load_stops_our_trainers_before_they_train(runs, free_port):
+    with running(runs.start(config_of("ppo"), "--base-port", free_port)) as process:
+        assert process.wait(600) == 2
+    assert not runs.results.exists()
+    under_stock = run_stock(config_of("tuned"), "continuous", runs.folder, free_port)
+    assert under_stock.returncode != 0
+    for output in (runs.output, under_stock.stdout):
+        assert "Visual C++ Redistributable" in " ".join(output.split())
+        assert "Traceback" not in output
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="needs Windows' console events")
+@pytest.mark.parametrize("event", [CTRL_C, CTRL_BREAK, WINDOW_CLOSED])
+def test_a_console_event_saves(runs, event):
+    trigger = runs.folder / "trigger"
+    config, prelude = config_of("ppo", max_steps=10**7), console_event(event, trigger)
+    with running(runs.start(config, "--mock", "continuous", prelude=prelude)) as process:
+        runs.wait_for(process, lambda: "Step: 200" in runs.output)
+        trigger.touch()
+        process.wait(600)
+    assert runs.step() >= 200

@@ -15,8 +15,12 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.sources import SourceRequest, read_source
 from mla_toolkit.unity.connection import connect, open_link
+from tests.support.console import CTRL_BREAK, CTRL_C, console_event
 from tests.support.players import spec_of
 from tests.support.stand_in import stand_in, started_pids
+
+WINDOWS = sys.platform == "win32"
+KILLED = "exit code 9" if WINDOWS else "signal SIGKILL"
 
 
 def running(pid):
@@ -66,8 +70,9 @@ def test_builds_that_cannot_start(tmp_path, free_port):
     player = stand_in(tmp_path, "")
     player.write_bytes(b"MZ, for another system")
     assert "built for this operating system" in failure(player, free_port)
-    player.chmod(0o644)
-    assert "chmod +x" in failure(player, free_port)
+    if not WINDOWS:
+        player.chmod(0o644)
+        assert "chmod +x" in failure(player, free_port)
 
 
 def test_nobody_presses_play(free_port):
@@ -80,7 +85,7 @@ def test_nobody_presses_play(free_port):
     ("script", "message"),
     [
         ("os._exit(3)", "died before it connected, with exit code 3"),
-        ("greet(); play(5); os.kill(os.getpid(), 9)", "died at step 5, with signal SIGKILL"),
+        ("greet(); play(5); os.kill(os.getpid(), 9)", f"died at step 5, with {KILLED}"),
         ("greet(); play(5); send(status=400)", "quit at step 5"),
         ("greet()\nwhile True: step({})", "no agent asked for a decision in 20 steps"),
     ],
@@ -129,6 +134,7 @@ def test_a_player_that_speaks_something_else(tmp_path, free_port, script, messag
     assert message in failure(stand_in(tmp_path, script), free_port)
 
 
+@pytest.mark.skipif(WINDOWS, reason="needs POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_player(tmp_path, free_port, number):
     playing = tmp_path / "playing"
@@ -148,6 +154,18 @@ def test_an_interrupt_leaves_no_player(tmp_path, free_port, number):
         _, errors = cli.communicate(timeout=60)
     assert cli.returncode == 130 and b"Traceback" not in errors
     assert not any(map(running, started_pids(player)))
+
+
+@pytest.mark.skipif(not WINDOWS, reason="needs Windows' console events")
+@pytest.mark.parametrize("event", [CTRL_C, CTRL_BREAK])
+def test_a_console_event_leaves_no_player(tmp_path, free_port, event):
+    playing = tmp_path / "playing"
+    player = stand_in(tmp_path, f"greet(); play(3); open({str(playing)!r}, 'w'); time.sleep(90)")
+    script = f"{console_event(event, playing)}from mla_toolkit.cli.validate import main; main()"
+    arguments = ["--env", str(player), "--base-port", str(free_port)]
+    cli = subprocess.run([sys.executable, "-c", script, *arguments], stderr=subprocess.PIPE)
+    assert b"interrupted" in cli.stderr and b"Traceback" not in cli.stderr
+    wait_until(lambda: not any(map(running, started_pids(player))))
 
 
 def test_python_exits_although_a_connection_was_left_open(tmp_path, free_port):
