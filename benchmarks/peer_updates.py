@@ -1,10 +1,8 @@
-"""Time SAC updates of Stable-Baselines3 and SBX. `sac_update.py` runs this in their environment.
+"""A contender of `sac_update.py`, which runs it in the environment of Stable-Baselines3 and SBX.
 
-Reads {name: [batch, layers, units, observations, actions]} as JSON from its first argument, and
-prints {name: {peer: milliseconds an update}}.
+python peer_updates.py SB3|SBX BATCH LAYERS UNITS OBSERVATIONS ACTIONS
 """
 
-import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +14,7 @@ import sbx
 import stable_baselines3
 import torch
 from stable_baselines3.common.logger import Logger
-from timing import BATCHED, ROUNDS, milliseconds
+from timing import BATCHED, serve
 
 STORED = 10_240
 
@@ -52,20 +50,16 @@ def sbx_updates(model: Any, count: int, batch: int) -> Callable[[], None]:
     return run
 
 
-def measure(batch: int, *shape: int) -> dict[str, float]:
-    sb3, jitted = filled(stable_baselines3, batch, *shape), filled(sbx, batch, *shape)
-    contenders = {
-        "SB3": (lambda: sb3.train(1, batch), 1),
-        "SBX": (sbx_updates(jitted, 1, batch), 1),
-        "SBX batched": (sbx_updates(jitted, BATCHED, batch), BATCHED),
-    }
-    rounds = [
-        [milliseconds(call, 0.3) / count for call, count in contenders.values()]
-        for _ in range(ROUNDS)
-    ]
-    return dict(zip(contenders, np.median(rounds, axis=0).tolist(), strict=True))
+def main(peer: str, batch: int, *shape: int) -> None:
+    torch.set_num_threads(1)
+    if peer == "SB3":
+        model = filled(stable_baselines3, batch, *shape)
+        serve({"SB3": (lambda: model.train(1, batch), 1)})
+    else:
+        model = filled(sbx, batch, *shape)
+        counts = {"SBX": 1, "SBX batched": BATCHED}
+        serve({name: (sbx_updates(model, count, batch), count) for name, count in counts.items()})
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    print(json.dumps({name: measure(*shape) for name, shape in json.loads(sys.argv[1]).items()}))
+    main(sys.argv[1], *map(int, sys.argv[2:]))

@@ -7,7 +7,6 @@ use installs them into an environment of their own, .tools/peers.
 """
 
 import argparse
-import json
 import os
 import subprocess
 import sys
@@ -23,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import numpy as np
 import psutil
 import torch
-from timing import BATCHED, ROUNDS, milliseconds
+from timing import BATCHED, milliseconds, serve, take_turns
 
 from mla_toolkit.sac.tuned.graph import Graph
 from mla_toolkit.sac.tuned.program import Program
@@ -83,19 +82,26 @@ def trainer_for(shape: Shape, kind: str, folder: str, **hyper: Any) -> Any:
     return trainer
 
 
-def measure(shape: Shape) -> dict[str, float]:
-    """The contenders take turns, so that a machine's slow spells fall on all of them."""
+def contend(shape: Shape, contender: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        contenders = {"stock": (trainer_for(shape, STOCK, folder), 1)}
-        contenders["plain"] = trainer_for(shape, OURS, folder, tuned_update=False), 1
-        if shape.dense:
-            tuned = trainer_for(shape, OURS, folder)
-            contenders |= {"tuned": (tuned, 1), "tuned batched": (tuned, BATCHED)}
-        rounds = [
-            [milliseconds(partial(update, *pair), 0.3) / pair[1] for pair in contenders.values()]
-            for _ in range(ROUNDS)
-        ]
-    return dict(zip(contenders, np.median(rounds, axis=0).tolist(), strict=True))
+        if contender == "stock":
+            trainer = trainer_for(shape, STOCK, folder)
+        else:
+            trainer = trainer_for(shape, OURS, folder, tuned_update=contender == "tuned")
+        counts = {contender: 1} | ({"tuned batched": BATCHED} if contender == "tuned" else {})
+        serve({name: (partial(update, trainer, count), count) for name, count in counts.items()})
+
+
+def measure(name: str, peers: bool) -> dict[str, float]:
+    shape = SHAPES[name]
+    own = [sys.executable, "-W", "ignore", __file__, "--shapes", name, "--contender"]
+    commands = [[*own, contender] for contender in ("stock", "plain", *["tuned"] * shape.dense)]
+    if peers and shape.dense:
+        sizes = [shape.batch, shape.network["num_layers"], shape.network["hidden_units"]]
+        sizes += [*shape.spec.observations[0].shape, shape.spec.continuous]
+        script = ROOT / "benchmarks" / "peer_updates.py"
+        commands += [[peers_python(), script, peer, *sizes] for peer in ("SB3", "SBX")]
+    return take_turns(commands)
 
 
 def best_gigaflops() -> float:
@@ -119,25 +125,13 @@ def megaflops(shape: Shape) -> float:
     return 2e-6 * shape.batch * units * per_unit
 
 
-def measure_peers(shapes: dict[str, Shape]) -> dict[str, dict[str, float]]:
+def peers_python() -> Path:
     home = ROOT / ".tools" / "peers"
     python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
         venv.create(home, with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *PEERS], check=True)
-    sizes = {
-        name: [
-            shape.batch,
-            shape.network["num_layers"],
-            shape.network["hidden_units"],
-            *shape.spec.observations[0].shape,
-            shape.spec.continuous,
-        ]
-        for name, shape in shapes.items()
-        if shape.dense
-    }
-    command = [python, ROOT / "benchmarks" / "peer_updates.py", json.dumps(sizes)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return python
 
 
 def print_table(results: dict[str, dict[str, float]], gigaflops: float) -> None:
@@ -176,15 +170,17 @@ def main() -> None:
     parser.add_argument("--peers", action="store_true")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--chart", type=Path)
+    parser.add_argument("--contender", help=argparse.SUPPRESS)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     process = psutil.Process()
     if hasattr(process, "cpu_affinity"):  # JAX has no thread setting; macOS has no affinity
         process.cpu_affinity(process.cpu_affinity()[-1:])
-    shapes = {name: SHAPES[name] for name in args.shapes}
-    peers = measure_peers(shapes) if args.peers else {}
-    results = {name: measure(shape) | peers.get(name, {}) for name, shape in shapes.items()}
+    if args.contender:
+        contend(SHAPES[args.shapes[0]], args.contender)
+        return
+    results = {name: measure(name, args.peers) for name in args.shapes}
     print_table(results, best_gigaflops())
     if args.chart:
         draw(results, args.chart)

@@ -1,10 +1,14 @@
 """Timing of short calls, shared by the update benchmarks. Needs only the standard library."""
 
+import contextlib
+import json
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
-ROUNDS = 7
+ROUNDS = 15
 BATCHED = 16  # updates in one call, where a library can share work among them
 
 
@@ -18,3 +22,31 @@ def milliseconds(call: Callable[[], object], seconds: float = 3.0) -> float:
         call()
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times)
+
+
+def serve(calls: Mapping[str, tuple[Callable[[], object], int]]) -> None:
+    """Be a contender of `take_turns`. Beside each call is the number of updates that it makes."""
+    for _ in sys.stdin:
+        times = {name: milliseconds(call, 0.2) / count for name, (call, count) in calls.items()}
+        print(json.dumps(times), flush=True)
+
+
+def take_turns(commands: Sequence[Sequence[object]]) -> dict[str, float]:
+    """The median milliseconds of each contender's calls.
+
+    Each has a process of its own, since what one has allocated changes the speed of the others.
+    They take turns, so that a machine's slow spells fall on all of them.
+    """
+    times: dict[str, list[float]] = {}
+    with contextlib.ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+        contenders = [
+            stack.enter_context(subprocess.Popen(list(map(str, command)), **pipes))
+            for command in commands
+        ]
+        for contender in contenders * (1 + ROUNDS):
+            print(file=contender.stdin, flush=True)
+            for name, value in json.loads(contender.stdout.readline()).items():
+                times.setdefault(name, []).append(value)
+    # In the first round some are still starting up.
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
