@@ -24,7 +24,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models import names
 from mla_toolkit.models.comparison import Parity
 from mla_toolkit.models.model import Model, ModelError
-from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
+from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.models.reading import behavior_of, read_model
 from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
@@ -200,8 +200,9 @@ def _fitting_shapes(stored: Architecture, models: list[Path]) -> list[_Shapes]:
 
 def _is_for_barracuda(shapes: _Shapes, source: Source | None, spec_file: FilePath | None) -> bool:
     """Go by the Unity package, or else by the model that gave the shapes."""
-    if runtime := runtime_of_package(source.package_version if source else None):
-        return RUNTIMES[runtime].is_barracuda
+    by_package = package_uses_barracuda(source.package_version if source else None)
+    if by_package is not None:
+        return by_package
     if spec_file is not None and Path(spec_file).suffix.lower() == ".onnx":
         return bool(read_model(spec_file).barracuda_inputs)
     return shapes.barracuda

@@ -63,3 +63,9 @@ def runtime_of_package(version: str | None) -> str | None:
     match = re.match(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})", version or "")
     numbers = tuple(map(int, match.groups())) if match else ()
     return next((name for since, name in _SINCE_PACKAGE.items() if numbers >= since), None)
+
+
+def package_uses_barracuda(version: str | None) -> bool | None:
+    """None if the version does not tell."""
+    runtime = runtime_of_package(version)
+    return RUNTIMES[runtime].is_barracuda if runtime else None

@@ -15,7 +15,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
+from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.run_folder import RunFolder
@@ -116,8 +116,7 @@ class Roster:
         learner = Learner(trainer, guard, tally, StallWatch(behavior, tally))
         if learner.saving:
             learner.saving.before_checkpoint = self._before_checkpoint
-            runtime = RUNTIMES.get(runtime_of_package(package_version) or "")
-            learner.saving.model_saver.barracuda = bool(runtime and runtime.is_barracuda)
+            learner.saving.model_saver.barracuda = bool(package_uses_barracuda(package_version))
         return learner
 
     def _settings(self, behavior: str) -> TrainerSettings:
