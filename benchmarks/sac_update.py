@@ -95,7 +95,8 @@ def contend(shape: Shape, contender: str) -> None:
 def measure(name: str, peers: bool) -> dict[str, float]:
     shape = SHAPES[name]
     own = [sys.executable, "-W", "ignore", __file__, "--shapes", name, "--contender"]
-    commands = [[*own, contender] for contender in ("stock", "plain", *["tuned"] * shape.dense)]
+    contenders = ("stock", "plain", "tuned") if shape.dense else ("stock", "plain")
+    commands = [[*own, contender] for contender in contenders]
     if peers and shape.dense:
         sizes = [shape.batch, shape.network["num_layers"], shape.network["hidden_units"]]
         sizes += [*shape.spec.observations[0].shape, shape.spec.continuous]
