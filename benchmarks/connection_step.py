@@ -13,7 +13,7 @@ import time
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
-from mla_toolkit.unity.connection import connect
+from mla_toolkit.unity.live.connection import connect
 
 MLA_MOCK = shutil.which("mla-mock", path=sysconfig.get_path("scripts"))
 MOCKS = ("racecar-fixed", "ball", "masked", "image")

@@ -24,8 +24,8 @@ import psutil
 import torch
 from timing import BATCHED, milliseconds, serve, take_turns
 
-from mla_toolkit.sac.tuned.graph import Graph
-from mla_toolkit.sac.tuned.program import Program
+from mla_toolkit.autodiff.graph import Graph
+from mla_toolkit.autodiff.program import Program
 from mla_toolkit.specs import BehaviorSpec
 from tests.sac.support import OURS, STOCK, make_trainer, spec_of, trajectory, update
 

@@ -12,16 +12,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from mla_toolkit.unity.connection import Connection
-    from mla_toolkit.unity.link import Link
-    from mla_toolkit.unity.probe_facts import Probe
+    from mla_toolkit.unity.live.connection import Connection
+    from mla_toolkit.unity.live.link import Link
+    from mla_toolkit.unity.live.probe_facts import Probe
     from mla_toolkit.unity.project.reader import Project
 
 FilePath = str | os.PathLike[str]
@@ -117,7 +117,7 @@ def open_environment(
 ) -> Iterator[Connection]:
     """A live source, ready for its first reset. Leaving the block ends the player."""
     with _live_link(request) as link:
-        from mla_toolkit.unity.connection import Connection
+        from mla_toolkit.unity.live.connection import Connection
 
         with Connection(link, request.seed, upright_images=upright_images) as connection:
             connection.set_time_scale(time_scale)
@@ -169,7 +169,7 @@ def _read_demo(path: FilePath, label: str) -> Source:
 
 def _probe(request: SourceRequest) -> Source:
     with _live_link(request) as link:
-        from mla_toolkit.unity.probe import run_probe
+        from mla_toolkit.unity.live.probe import run_probe
 
         probe = run_probe(link, request.probe_steps, request.seed)
     return Source(
@@ -183,11 +183,11 @@ def _live_link(request: SourceRequest) -> Iterator[Link]:
         raise ToolkitError(
             "This needs an environment that can be played.", "Give --env, --editor or --mock."
         )
-    stack.require_envs(f"Playing {request.label}")
+    dependencies.require_envs(f"Playing {request.label}")
     # mlagents-envs logs to whatever standard output is when it is first imported.
     with contextlib.redirect_stdout(sys.stderr):
         from mla_toolkit.mock.environment import MockLink
-        from mla_toolkit.unity.connection import open_link
+        from mla_toolkit.unity.live.connection import open_link
 
     with _terminating_cleanly():
         link = (

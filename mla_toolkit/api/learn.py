@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.config.encoding import Encoding
 from mla_toolkit.config.trainer_config import Config, Launch, load_config, parse_config
 from mla_toolkit.errors import ToolkitError
@@ -21,11 +21,12 @@ from mla_toolkit.rules.catalog import known_rules
 from mla_toolkit.rules.checks import check_behavior, check_config, check_install
 from mla_toolkit.rules.image_order import check_image_order
 from mla_toolkit.specs import Behavior
-from mla_toolkit.training.outcome import Outcome
+from mla_toolkit.training.outcome import RunOutcome
 
 if TYPE_CHECKING:
     from mla_toolkit.mock.scene import SceneSource
 
+Outcome = RunOutcome  # its name in 0.1
 _NO_CONFIG = "default_settings: {trainer_type: ppo}"  # what mlagents-learn runs without one
 
 
@@ -55,20 +56,20 @@ def learn(
     strict: bool = False,
     ignore: Collection[str] = (),
     show: Callable[[Report], None] = print_report,
-) -> Outcome:
+) -> RunOutcome:
     """Train until `max_steps` or Ctrl-C, and save. One run at a time in a process.
 
     `flags` holds those of mlagents-learn under their config keys, such as `{"run_id": "kart",
     "resume": True}`. `show` gets the findings as they arise. Raises `InvalidRun` if there are
     errors among them, and other `ToolkitError`s if the run cannot start or go on.
     """
-    stack.require_trainers("Training")
+    dependencies.require_trainers("Training")
     flags = dict(flags or {})
     if mock is not None:
         if flags.get("env_path") is not None:
             raise ToolkitError("--mock and --env both name an environment.", "Give one of them.")
         flags["env_path"] = "mock"  # mlagents allows num_envs above 1 only with a build
-    launch = Launch(flags, mended=True, stock_sac=stock_sac, simulated=mock is not None)
+    launch = Launch(flags, by_mla_learn=True, stock_sac=stock_sac, simulated=mock is not None)
     loaded = _load(config, launch)
     gate = _Gate(loaded, known_rules(ignore), strict, show)
     if validate:
@@ -109,7 +110,11 @@ def _load(path: str | os.PathLike[str] | None, launch: Launch) -> Config:
     if path is None:
         return parse_config(_NO_CONFIG, "the default config", Encoding(), launch)
     return load_config(
-        path, launch.flags, mended=True, stock_sac=launch.stock_sac, simulated=launch.simulated
+        path,
+        launch.flags,
+        by_mla_learn=True,
+        stock_sac=launch.stock_sac,
+        simulated=launch.simulated,
     )
 
 
@@ -131,7 +136,9 @@ class _Gate:
 
     def check_behaviors(self, behaviors: list[Behavior], package_version: str) -> None:
         named = {behavior.name: behavior for behavior in behaviors}
-        findings = check_image_order(named, package_version, stack.installed_version("mlagents"))
+        findings = check_image_order(
+            named, package_version, dependencies.installed_version("mlagents")
+        )
         for behavior in behaviors:
             findings += check_behavior(self._config, behavior).findings
         self._judge(Report(tuple(findings), named))

@@ -7,24 +7,24 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.api.onnx_sources import assigned_behavior, choose_in_source
 from mla_toolkit.api.onnx_tables import model_details, model_table, parity_table
 from mla_toolkit.api.onnx_tracing import Tracing, trace_model
-from mla_toolkit.checkpoints import runs
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding, Report, Severity, Table
 from mla_toolkit.models import fit
-from mla_toolkit.models.conduct import Conduct, observe
+from mla_toolkit.models.dry_run import DryRun, observe
 from mla_toolkit.models.model import Model, ModelError
 from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
 from mla_toolkit.models.plot import Subject, draw, refuse_unplottable
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.models.runtime import Arrays
-from mla_toolkit.rules.onnx import conduct as conduct_rules
+from mla_toolkit.rules.onnx import dry_run as dry_run_rules
 from mla_toolkit.rules.onnx import provenance, setting
 from mla_toolkit.rules.onnx.contract import check_contract
 from mla_toolkit.rules.onnx.wording import typed
+from mla_toolkit.runs import reader as runs
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior
 
@@ -55,7 +55,7 @@ def check_model(
     else:
         targets = [_Target(read_model(path), [given] if given else [], given is not None)]
     if any(target.checkpoints for target in targets):
-        stack.require_trainers("Comparing a model with its checkpoint")
+        dependencies.require_trainers("Comparing a model with its checkpoint")
     facts = read_source(source) if source is not None and source.given else None
     runtime = runtime or runtime_of_package(facts.package_version if facts else None)
     for target in targets:
@@ -173,9 +173,9 @@ def _check(
         found += setting.check_fit(model, behavior, misfits)
         real = fit.as_inputs(model, source.observations.get(behavior.name, ()))
         deterministic = deterministic or bool(behavior.deterministic_inference)
-    conduct = _conduct(model, real, explained, found, sheet)
-    found += setting.check_deterministic(model, conduct, deterministic)
-    tracing = _provenance(target, conduct, real, sheet)
+    dry_run = _dry_run(model, real, explained, found, sheet)
+    found += setting.check_deterministic(model, dry_run, deterministic)
+    tracing = _provenance(target, dry_run, real, sheet)
     found += tracing.findings
     checkpoint, parity = tracing.checkpoint, tracing.parity
     name = behavior.name if behavior else target.behavior
@@ -185,43 +185,43 @@ def _check(
         | {"behavior": name, "checkpoint": checkpoint and str(checkpoint)}
         | {"parity": parity and parity.as_dict()}
     )
-    if conduct.shown:
-        sheet.subjects.append(Subject(model, conduct.shown, parity))
+    if dry_run.shown:
+        sheet.subjects.append(Subject(model, dry_run.shown, parity))
 
 
-def _conduct(
+def _dry_run(
     model: Model, real: Arrays | None, explained: bool, found: list[Finding], sheet: _Sheet
-) -> Conduct:
+) -> DryRun:
     """`explained`: an error is already known that would keep the model from running."""
     if broken := model.non_finite_weights:
-        found += conduct_rules.check_weights(model, broken)
+        found += dry_run_rules.check_weights(model, broken)
         sheet.unchecked.append(f"how {model.label} behaves, since its weights are not finite.")
-        return Conduct(failure="its weights are not finite")
-    conduct = observe(model, real)
-    if not conduct.ran:
-        found += () if explained else conduct_rules.check_runs(model, conduct)
-        reason = f"onnxruntime says {conduct.failure}" if conduct.failure else "it is misshapen"
+        return DryRun(failure="its weights are not finite")
+    dry_run = observe(model, real)
+    if not dry_run.ran:
+        found += () if explained else dry_run_rules.check_runs(model, dry_run)
+        reason = f"onnxruntime says {dry_run.failure}" if dry_run.failure else "it is misshapen"
         sheet.unchecked.append(f"how {model.label} behaves: {reason}.")
-    if not conduct.repeatable:
+    if not dry_run.repeatable:
         sheet.unchecked.append(
             f"whether agents are independent and observations matter in {model.label}: it draws"
             " random numbers in a way that mlagents does not."
         )
     elif (
-        conduct.shown
-        and conduct.responsiveness is None
+        dry_run.shown
+        and dry_run.responsiveness is None
         and max(model.sizes.branches, default=0) > 1
     ):
         sheet.unchecked.append(
             f"whether observations matter in {model.label}: it chooses without probabilities."
         )
-    found += conduct_rules.check_conduct(model, conduct)
-    return conduct
+    found += dry_run_rules.check_dry_run(model, dry_run)
+    return dry_run
 
 
-def _provenance(target: _Target, conduct: Conduct, real: Arrays | None, sheet: _Sheet) -> Tracing:
+def _provenance(target: _Target, dry_run: DryRun, real: Arrays | None, sheet: _Sheet) -> Tracing:
     model = target.model
-    tracing = trace_model(model, target.checkpoints, target.checkpoint_given, conduct.ran, real)
+    tracing = trace_model(model, target.checkpoints, target.checkpoint_given, dry_run.ran, real)
     if tracing.obstacle:
         sheet.unchecked.append(f"whether {model.label} is the trained policy: {tracing.obstacle}.")
     if tracing.checkpoint and tracing.parity and tracing.parity.comparisons:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mla_toolkit.api.onnx_sources import choose_behavior
-from mla_toolkit.checkpoints.runs import behavior_of_file
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.episodes import DETERMINISTIC, RANDOM, SAMPLED, RandomPolicy, Score, play
 from mla_toolkit.models.fit import misfits
@@ -19,12 +18,13 @@ from mla_toolkit.models.model import Model
 from mla_toolkit.models.policy import OnnxPolicy
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.rules.onnx.contract import check_contract
+from mla_toolkit.runs.reader import behavior_of_file
 from mla_toolkit.sources import SourceRequest, open_environment
 from mla_toolkit.specs import Behavior, split_team
-from mla_toolkit.unity.progress import progress_bar
+from mla_toolkit.unity.live.progress import progress_bar
 
 if TYPE_CHECKING:
-    from mla_toolkit.unity.connection import Connection
+    from mla_toolkit.unity.live.connection import Connection
 
 EPISODES = 30
 TIME_SCALE = 20.0

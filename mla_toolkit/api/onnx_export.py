@@ -7,10 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.api.onnx_repair import refuse_other_suffix
 from mla_toolkit.api.onnx_sources import choose_in_source
-from mla_toolkit.checkpoints import runs
 from mla_toolkit.checkpoints.architecture import Architecture, read_architecture
 from mla_toolkit.checkpoints.differences import spec_differences
 from mla_toolkit.checkpoints.loading import (
@@ -27,6 +26,7 @@ from mla_toolkit.models.model import Model, ModelError
 from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.models.reading import behavior_of, read_model
 from mla_toolkit.models.runtime import Arrays
+from mla_toolkit.runs import reader as runs
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior, BehaviorSpec
 
@@ -68,7 +68,7 @@ def export_model(
     `out` is an .onnx file, or a folder that gets one for each behavior. A model that fails its
     check raises `VerificationError`, and leaves the file that it would replace as it was.
     """
-    stack.require_trainers("Exporting a checkpoint")
+    dependencies.require_trainers("Exporting a checkpoint")
     path, out = Path(path), Path(out)
     into_folder = os.path.isdir(out) or not (out.suffix or os.path.exists(out))
     if not into_folder:

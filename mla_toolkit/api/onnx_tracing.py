@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mla_toolkit.checkpoints import runs
 from mla_toolkit.checkpoints.architecture import read_architecture
 from mla_toolkit.checkpoints.differences import network_differences
+from mla_toolkit.checkpoints.hints import read_hint
 from mla_toolkit.checkpoints.loading import (
     POLICY,
     CheckpointError,
@@ -20,6 +20,7 @@ from mla_toolkit.models.model import Model
 from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.rules.onnx import provenance
 from mla_toolkit.rules.onnx.wording import typed
+from mla_toolkit.runs import reader as runs
 
 _MOST_CHECKPOINTS = 6  # to try for a final model that is a copy of no numbered one
 
@@ -79,7 +80,7 @@ def _compare(model: Model, path: Path, contents: Mapping[str, Any], real: Arrays
     from mla_toolkit.checkpoints.parity import check_parity
 
     parity = check_parity(model, contents[POLICY], str(path), real)
-    hint, stored = runs.read_hint(path), read_architecture(contents[POLICY], str(path))
+    hint, stored = read_hint(path), read_architecture(contents[POLICY], str(path))
     stale = network_differences(stored, hint.network) if hint.network else []
     findings = (
         *provenance.check_parity(model.label, path, parity, hint.threaded),

@@ -19,7 +19,7 @@ from mla_toolkit.rules.silencing import without_silenced
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 
 if TYPE_CHECKING:
-    from mla_toolkit.unity.probe_facts import Probe
+    from mla_toolkit.unity.live.probe_facts import Probe
     from mla_toolkit.unity.project.project import Selection
     from mla_toolkit.unity.project.reader import Project
 

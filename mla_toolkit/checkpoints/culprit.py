@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mla_toolkit.checkpoints.reference import Reference
+from mla_toolkit.checkpoints.reference import ReferencePolicy
 from mla_toolkit.models.cases import Case, rows_of
 from mla_toolkit.models.heads import Heads
 from mla_toolkit.models.model import Model
@@ -17,7 +17,7 @@ _ROWS = slice(0, 8)
 _PARTS = ("weight", "bias")
 
 
-def differing_weight(model: Model, reference: Reference, feed: Arrays) -> str | None:
+def differing_weight(model: Model, reference: ReferencePolicy, feed: Arrays) -> str | None:
     """The first of the checkpoint's weights, from the sensors on, that the model lacks."""
     forms = _exported_forms(reference, list(reference.layer_inputs(rows_of(feed, slice(0, 1)))))
     for key, value in forms.items():
@@ -38,7 +38,7 @@ def differing_weight(model: Model, reference: Reference, feed: Arrays) -> str | 
     return None
 
 
-def differing_layer(model: Model, reference: Reference, cases: Sequence[Case]) -> str:
+def differing_layer(model: Model, reference: ReferencePolicy, cases: Sequence[Case]) -> str:
     """For a model that has all the weights: the first layer that is given something else."""
     feeds = [rows_of(case.feed, _ROWS) for case in cases]
     wanted = [reference.layer_inputs(feed) for feed in feeds]
@@ -55,7 +55,7 @@ def differing_layer(model: Model, reference: Reference, cases: Sequence[Case]) -
     return "the weights and the hidden layers agree, so the difference is in the action heads"
 
 
-def _exported_forms(reference: Reference, layers_in_order: list[str]) -> Arrays:
+def _exported_forms(reference: ReferencePolicy, layers_in_order: list[str]) -> Arrays:
     """The weights as the exporter stores them, in the order in which they are used."""
     weights = reference.weights
     forms: Arrays = {}
@@ -97,7 +97,7 @@ def _candidates(model: Model, key: str, value: np.ndarray) -> Arrays:
     return found
 
 
-def _layer_input(model: Model, key: str, reference: Reference) -> str | None:
+def _layer_input(model: Model, key: str, reference: ReferencePolicy) -> str | None:
     value = reference.weights[key]
     for name, stored in _candidates(model, key, value).items():
         layers = model.graph.consumers(name, "Gemm", "MatMul", "Conv")

@@ -7,7 +7,7 @@ from typing import Any
 
 from mla_toolkit import files
 from mla_toolkit.checkpoints.parity import compare
-from mla_toolkit.checkpoints.reference import Reference
+from mla_toolkit.checkpoints.reference import ReferencePolicy
 from mla_toolkit.models import names
 from mla_toolkit.models.comparison import Parity
 from mla_toolkit.models.entity_layout import for_barracuda
@@ -45,7 +45,7 @@ def export_policy(
     the weights in messages, and `real` holds observations to verify on as well. With
     `barracuda`, variable-length sensors are laid out for Unity package 2.x.
     """
-    reference = Reference(state, spec, label)
+    reference = ReferencePolicy(state, spec, label)
     if broken := reference.non_finite_weights:
         raise VerificationError(
             f"{label} has NaN or infinite values in {broken[0]}, so {path} was not written.",

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.sniffing import ZIP_MAGIC, first_bytes
 
@@ -76,7 +76,7 @@ def _refuse_damaged_archive(path: Path) -> None:
 
 
 def _unpickle(path: Path) -> Any:
-    stack.require_trainers("Reading a checkpoint")
+    dependencies.require_trainers("Reading a checkpoint")
     import torch
 
     try:

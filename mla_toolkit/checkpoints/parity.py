@@ -10,7 +10,7 @@ import numpy as np
 from mla_toolkit.checkpoints.architecture import read_architecture
 from mla_toolkit.checkpoints.culprit import differing_layer, differing_weight
 from mla_toolkit.checkpoints.differences import spec_differences
-from mla_toolkit.checkpoints.reference import EPSILON, UNBOUNDED, Reference
+from mla_toolkit.checkpoints.reference import EPSILON, UNBOUNDED, ReferencePolicy
 from mla_toolkit.checkpoints.shapes import with_goals
 from mla_toolkit.models import names
 from mla_toolkit.models.cases import (
@@ -79,7 +79,7 @@ def check_parity(
         misfits.append(f"the checkpoint has a memory of size {size}, not {model.sizes.memory}")
     if misfits := misfits or _unfeedable(model, spec):
         return Parity(misfits=tuple(misfits))
-    return compare(model, Reference(state, spec, label), real)
+    return compare(model, ReferencePolicy(state, spec, label), real)
 
 
 def _unfeedable(model: Model, spec: BehaviorSpec) -> list[str]:
@@ -94,7 +94,7 @@ def _unfeedable(model: Model, spec: BehaviorSpec) -> list[str]:
     return [f"the model has no input {name} of shape {list(needed[name])}" for name in lacking]
 
 
-def compare(model: Model, reference: Reference, real: Arrays | None = None) -> Parity:
+def compare(model: Model, reference: ReferencePolicy, real: Arrays | None = None) -> Parity:
     """With memory, the reference gets the model's own at each step, so that no error compounds."""
     if broken := reference.non_finite_weights:
         return Parity(misfits=(f"the checkpoint's {broken[0]} is not finite",))
@@ -121,7 +121,7 @@ def compare(model: Model, reference: Reference, real: Arrays | None = None) -> P
     return Parity(worst, culprit=culprit)
 
 
-def _expect(reference: Reference, feed: Arrays, batch: int) -> _Expectation:
+def _expect(reference: ReferencePolicy, feed: Arrays, batch: int) -> _Expectation:
     single = in_batches(reference.run, feed, batch)
     double = in_batches(partial(reference.run, precise=True), feed, batch)
     tolerances = {}

@@ -26,7 +26,7 @@ UNBOUNDED = "sample before tanh or clip"
 EPSILON = float(np.finfo(np.float32).eps)
 
 
-class Reference:
+class ReferencePolicy:
     """Takes the inputs of a model, and gives results under the names that `Heads` uses."""
 
     def __init__(self, state: Mapping[str, Any], spec: BehaviorSpec, label: str) -> None:

@@ -12,8 +12,8 @@ from mla_toolkit.cli.learn_flags import add_learn_flags, given_flags
 from mla_toolkit.cli.shell import add_report_flags, run_command
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.formats import write_report
-from mla_toolkit.findings.text import printable
-from mla_toolkit.training.outcome import Outcome
+from mla_toolkit.plain_text import printable
+from mla_toolkit.training.outcome import RunOutcome
 
 PROGRAM = "mla-learn"
 
@@ -84,7 +84,7 @@ def _run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_outcome(outcome: Outcome) -> None:
+def _print_outcome(outcome: RunOutcome) -> None:
     for name, trained in outcome.behaviors.items():
         lines = [
             f"{name} {'finished' if outcome.finished else 'stopped'} at step {trained.steps:,}."

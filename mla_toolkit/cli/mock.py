@@ -6,12 +6,12 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.cli.shell import run_command
 from mla_toolkit.cli.source_flags import port_number, seconds
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.findings.text import printable
 from mla_toolkit.mock.catalog import built_in_mocks, locate
+from mla_toolkit.plain_text import printable
 
 CRASHED = 1
 
@@ -89,7 +89,7 @@ def _run(args: argparse.Namespace) -> int:
 
 
 def _play(args: argparse.Namespace, log: logging.Logger) -> int:
-    stack.require_envs("mla-mock")
+    dependencies.require_envs("mla-mock")
     from mla_toolkit.mock.client import play
     from mla_toolkit.mock.faults import Breakdown
     from mla_toolkit.mock.scene import load_scene

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from mla_toolkit import __version__, stack
+from mla_toolkit import __version__, dependencies
 from mla_toolkit.cli import shell
 from mla_toolkit.cli.source_flags import add_source_flags, source_request
 from mla_toolkit.findings import Table
@@ -150,7 +150,7 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace) -> int:
-    stack.require_trainers("Exporting a checkpoint")
+    dependencies.require_trainers("Exporting a checkpoint")
 
     from mla_toolkit.api.onnx_export import export_model
     from mla_toolkit.api.onnx_tables import model_table, parity_table

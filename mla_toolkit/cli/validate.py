@@ -13,7 +13,7 @@ from mla_toolkit.cli.source_flags import add_source_flags, source_request
 from mla_toolkit.config.schema import SCHEMA_PATH
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.formats import write_report
-from mla_toolkit.findings.text import printable
+from mla_toolkit.plain_text import printable
 from mla_toolkit.rules import catalog
 
 _PROGRAM = "mla-validate"

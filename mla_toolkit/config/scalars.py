@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from mla_toolkit.config.document import Node
 from mla_toolkit.config.schema import Schema, kind_of
-from mla_toolkit.config.spelling import surely
+from mla_toolkit.config.spelling import clear_typo_of
 
 
 class Fault(Enum):
@@ -58,7 +58,7 @@ def _boolean(node: Node, schema: Schema) -> Reading:
     if isinstance(value, int) and value in (0, 1):
         return Reading(bool(value))
     word = node.text.strip().lower()
-    meant = _TRUTHS.get(word, _TRUTHS.get(surely(word, ("true", "false")) or ""))
+    meant = _TRUTHS.get(word, _TRUTHS.get(clear_typo_of(word, ("true", "false")) or ""))
     if meant == bool(value):
         return Reading(meant)
     return Reading(meant, Fault.MISREAD, bool(value))
@@ -67,7 +67,7 @@ def _boolean(node: Node, schema: Schema) -> Reading:
 def _choice(node: Node, choices: list[Any]) -> Reading:
     if node.value in choices:
         return Reading(node.value)
-    return Reading(surely(node.text, map(str, choices)), Fault.NOT_A_CHOICE)
+    return Reading(clear_typo_of(node.text, map(str, choices)), Fault.NOT_A_CHOICE)
 
 
 def _text(node: Node) -> Reading:

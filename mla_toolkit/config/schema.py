@@ -49,7 +49,7 @@ def kind_of(schema: Schema) -> str | None:
     return schema.get("type", [None])[0]
 
 
-def homes(key: str, root: Schema) -> list[tuple[tuple[str, ...], str | None]]:
+def sections_with(key: str, root: Schema) -> list[tuple[tuple[str, ...], str | None]]:
     """Each path under which `key` is valid, with the trainer or sampler type that it needs."""
     return [(path, choice) for path, choice, keys in _sections(root, root) if key in keys]
 

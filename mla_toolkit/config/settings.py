@@ -8,8 +8,8 @@ from typing import Any
 
 from mla_toolkit.config.document import Node
 from mla_toolkit.config.scalars import Fault, Reading, read_scalar
-from mla_toolkit.config.schema import Schema, homes, kind_of, resolve, variants
-from mla_toolkit.config.spelling import nearest, surely
+from mla_toolkit.config.schema import Schema, kind_of, resolve, sections_with, variants
+from mla_toolkit.config.spelling import clear_typo_of, nearest
 from mla_toolkit.places import Place
 
 DEFAULT, COMMAND_LINE = Place("default"), Place("command line")
@@ -198,8 +198,8 @@ class Builder:
             self._strays += 1
             if self._strays > MOST_STRAYS:
                 continue
-            meant = RENAMED_KEYS.get(key) or surely(str(key), known)
-            if meant and meant in known and not homes(key, self._root):
+            meant = RENAMED_KEYS.get(key) or clear_typo_of(str(key), known)
+            if meant and meant in known and not sections_with(key, self._root):
                 written.setdefault(meant, node)
         return written
 

@@ -31,7 +31,7 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return choice if score >= _CLOSE else None
 
 
-def surely(word: str, choices: Iterable[str]) -> str | None:
+def clear_typo_of(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` misspells, where it is so clear that a file may be changed for it."""
     scores = sorted(((similarity(word, c), c) for c in choices), reverse=True)
     (best, choice), (second, _) = [*scores, (0.0, ""), (0.0, "")][:2]

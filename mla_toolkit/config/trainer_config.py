@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlparse
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.config.blanks import forbidden_blanks, with_plain_spaces
 from mla_toolkit.config.document import (
     Document,
@@ -36,7 +36,7 @@ class Launch:
     """How the config will be run."""
 
     flags: Mapping[str, Any] = field(default_factory=dict)  # those typed, by mlagents-learn's dest
-    mended: bool = False  # by mla-learn, which mends several of mlagents-learn's faults
+    by_mla_learn: bool = False  # which avoids several of mlagents-learn's faults
     stock_sac: bool = False  # mla-learn --stock-sac
     simulated: bool = False  # on a mock, which needs no build
     build_unknown: bool = False  # the specs came from files, so --env may yet be added
@@ -92,7 +92,7 @@ class Config:
         return self.behaviors.get(name_in_config(behavior_name), self.defaults)
 
     def runs_stock_sac(self, trainer: Setting) -> bool:
-        hardened = self.launch.mended and not self.launch.stock_sac
+        hardened = self.launch.by_mla_learn and not self.launch.stock_sac
         return trainer["trainer_type"] == "sac" and not hardened
 
 
@@ -107,13 +107,13 @@ def load_config(
     path: str | os.PathLike[str],
     flags: Mapping[str, Any] | None = None,
     *,
-    mended: bool = False,
+    by_mla_learn: bool = False,
     stock_sac: bool = False,
     simulated: bool = False,
     build_unknown: bool = False,
 ) -> Config:
     """Read a config. Faults in its content are left for the rules; see `Launch` for the options."""
-    launch = Launch(flags or {}, mended, stock_sac, simulated, build_unknown)
+    launch = Launch(flags or {}, by_mla_learn, stock_sac, simulated, build_unknown)
     file = os.fspath(path)
     try:
         text, encoding = read_text(path)
@@ -178,8 +178,8 @@ def _names_unknown_trainer(root: Setting) -> bool:
 def _has_other_plugins() -> bool:
     from importlib import metadata  # slow to import, and only an unknown trainer type needs it
 
-    version = stack.installed_version("mlagents")
-    if version is None or not stack.is_supported(version):
+    version = dependencies.installed_version("mlagents")
+    if version is None or not dependencies.is_supported(version):
         return False
     plugins = metadata.entry_points(group="mlagents.trainer_type")
     return any(not plugin.value.startswith(("mlagents.", "mla_toolkit.")) for plugin in plugins)

@@ -6,7 +6,8 @@ from typing import Any, TextIO
 
 from mla_toolkit.findings.finding import Finding, Severity
 from mla_toolkit.findings.report import Report
-from mla_toolkit.findings.text import printable, summary_line, write_text
+from mla_toolkit.findings.text import summary_line, write_text
+from mla_toolkit.plain_text import printable
 
 FORMATS = ("text", "json", "github")
 _ANNOTATION_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}

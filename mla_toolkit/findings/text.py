@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TextIO
@@ -11,22 +10,17 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.finding import Finding, Severity
 from mla_toolkit.findings.report import Report, Table
 from mla_toolkit.places import Place
+from mla_toolkit.plain_text import one_line, printable
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "cyan"}
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WIDEST = 100
 _EXCERPT_WIDTH = 88
 
 Line = list[tuple[str, str]]  # pieces of text, each with its style
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that users' text cannot drive the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def print_error(program: str, error: ToolkitError) -> None:
@@ -111,8 +105,8 @@ def spec_table(behavior: Behavior) -> Table:
 
 
 def _table_lines(table: Table) -> Iterator[Line]:
-    yield [(_one_line(table.title), "bold")]
-    rows = [[_one_line(cell) for cell in row] for row in (table.columns, *table.rows) if row]
+    yield [(one_line(table.title), "bold")]
+    rows = [[one_line(cell) for cell in row] for row in (table.columns, *table.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for index, row in enumerate(rows):
         text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
@@ -121,7 +115,7 @@ def _table_lines(table: Table) -> Iterator[Line]:
 
 def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
     style = _COLOURS[finding.severity]
-    where = f" {_one_line(str(finding.place))}" if finding.place else ""
+    where = f" {one_line(str(finding.place))}" if finding.place else ""
     yield [(f"{finding.severity.value}[{finding.rule}]", style), (where, "bold")]
     if finding.severity is Severity.INFO:
         yield from _wrapped(("  ", ""), f"{finding.message} {finding.help}", width)
@@ -140,7 +134,7 @@ def _excerpt_lines(place: Place, style: str) -> Iterator[Line]:
     start = max(0, column - _EXCERPT_WIDTH // 2) if len(place.excerpt) > _EXCERPT_WIDTH else 0
     shown = place.excerpt[start : start + _EXCERPT_WIDTH].rstrip("\r\n")
     gutter = f"  {place.line} | "
-    yield [(gutter, "dim"), (_one_line(shown), "")]
+    yield [(gutter, "dim"), (one_line(shown), "")]
     if place.column is not None:
         indent = _cells(shown[: column - start])
         span = _cells(shown[column - start :][: place.length])
@@ -154,10 +148,6 @@ def _cells(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
-
-
-def _one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
 
 
 def _wrapped(label: tuple[str, str], text: str, width: int) -> Iterator[Line]:

@@ -24,7 +24,7 @@ class Agent:
     total: float = 0.0  # in this episode
 
 
-class Report(NamedTuple):
+class AgentInfo(NamedTuple):
     """What an agent has queued for the next message."""
 
     agent: Agent
@@ -95,15 +95,15 @@ class Cast:
         for area in self._areas:
             area.begin()
 
-    def request_decisions(self) -> list[Report]:
+    def request_decisions(self) -> list[AgentInfo]:
         self._deciding = True
         return [
-            Report(agent, agent.percept, agent.reward, agent.group_reward)
+            AgentInfo(agent, agent.percept, agent.reward, agent.group_reward)
             for area in self._areas
             for agent in area.agents
         ]
 
-    def act(self, actions: Mapping[str, UnityRLInputProto.ListAgentActionProto]) -> list[Report]:
+    def act(self, actions: Mapping[str, UnityRLInputProto.ListAgentActionProto]) -> list[AgentInfo]:
         """Carry out the decisions that were requested, and return the terminals."""
         if not self._deciding:
             return []
@@ -121,7 +121,7 @@ class Cast:
             terminals += self._advance(area, outcomes)
         return terminals
 
-    def _advance(self, area: Area, outcomes: list[Outcome]) -> list[Report]:
+    def _advance(self, area: Area, outcomes: list[Outcome]) -> list[AgentInfo]:
         options = self.role.options
         area.steps += 1
         done, interrupted = False, area.steps == options.max_step
@@ -137,7 +137,7 @@ class Cast:
         if not (done or interrupted):
             return []
         terminals = [
-            Report(agent, agent.percept, agent.reward, agent.group_reward, True, not done)
+            AgentInfo(agent, agent.percept, agent.reward, agent.group_reward, True, not done)
             for agent in area.agents
         ]
         self._world.record_parameters()

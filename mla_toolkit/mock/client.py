@@ -10,9 +10,9 @@ from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessagePro
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.faults import Breakdown
-from mla_toolkit.mock.player import Player, write_hello
+from mla_toolkit.mock.player import MockPlayer, write_hello
 from mla_toolkit.mock.scene import Scene, SceneSource, load_scene
-from mla_toolkit.unity.listener import EDITOR_PORT, GOODBYE, OK, SERVICE
+from mla_toolkit.unity.live.listener import EDITOR_PORT, GOODBYE, OK, SERVICE
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def play(source: SceneSource, port: int = EDITOR_PORT, wait: float = 60) -> int:
         if welcome.header.status != OK:
             return 0
         logger.info("Connected, with seed %d.", welcome.unity_input.rl_initialization_input.seed)
-        player = Player(scene, welcome.unity_input)
+        player = MockPlayer(scene, welcome.unity_input)
         try:
             _converse(exchange, player)
         except grpc.RpcError as error:
@@ -72,7 +72,7 @@ def _greet(exchange: Exchange, scene: Scene, port: int, wait: float) -> UnityMes
         ) from None
 
 
-def _converse(exchange: Exchange, player: Player) -> None:
+def _converse(exchange: Exchange, player: MockPlayer) -> None:
     reply = exchange(_message())
     while reply.header.status == OK and reply.unity_input.rl_input.command != QUIT:
         message = _message()

@@ -8,12 +8,12 @@ from mlagents_envs.side_channel import SideChannel
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.faults import Breakdown
-from mla_toolkit.mock.player import Player, write_hello
+from mla_toolkit.mock.player import MockPlayer, write_hello
 from mla_toolkit.mock.scene import SceneSource, load_scene
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP
-from mla_toolkit.unity.connection import Connection
-from mla_toolkit.unity.link import Link
-from mla_toolkit.unity.player_errors import (
+from mla_toolkit.unity.live.connection import Connection
+from mla_toolkit.unity.live.link import Link
+from mla_toolkit.unity.live.player_errors import (
     PlayerDied,
     PlayerQuit,
     PlayerSilent,
@@ -28,7 +28,7 @@ class MockLink(Link):
         self.package_version = self._scene.package_version
 
     def initialize(self, inputs: UnityInputProto, poll_callback: object = None) -> UnityOutputProto:
-        self._player = Player(self._scene, inputs)
+        self._player = MockPlayer(self._scene, inputs)
         hello = UnityOutputProto()
         write_hello(self._scene, hello)
         return hello

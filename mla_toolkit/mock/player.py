@@ -7,7 +7,7 @@ from mlagents_envs.communicator_objects.command_pb2 import RESET
 from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
 from mlagents_envs.communicator_objects.unity_output_pb2 import UnityOutputProto
 
-from mla_toolkit.mock.cast import Cast, Report
+from mla_toolkit.mock.cast import AgentInfo, Cast
 from mla_toolkit.mock.faults import Breakdown, Injector
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.sensors import SensorWriter
@@ -32,11 +32,11 @@ class _Part:
     cast: Cast
     writers: list[SensorWriter]
     injector: Injector
-    queued: list[Report]
+    queued: list[AgentInfo]
     silent: bool = False
 
 
-class Player:
+class MockPlayer:
     def __init__(self, scene: Scene, welcome: UnityInputProto) -> None:
         """`welcome` is the trainer's answer to the hello."""
         settings = welcome.rl_initialization_input

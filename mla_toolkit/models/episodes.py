@@ -100,7 +100,7 @@ class RandomPolicy:
         self._rng = np.random.default_rng(seed)
 
     def step(self, decisions: DecisionSteps, terminals: TerminalSteps) -> ActionTuple:
-        from mla_toolkit.unity.probe import random_legal_actions
+        from mla_toolkit.unity.live.probe import random_legal_actions
 
         return random_legal_actions(self._actions, decisions, self._rng)
 

@@ -8,7 +8,7 @@ from onnx import helper
 
 from mla_toolkit.models import names
 from mla_toolkit.models.cases import TYPICAL, Inputs, run_cases
-from mla_toolkit.models.conduct import observe
+from mla_toolkit.models.dry_run import observe
 from mla_toolkit.models.graph import copy_of, rename
 from mla_toolkit.models.heads import DRAWS, NOISE, Heads
 from mla_toolkit.models.model import Model, VerificationError

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import onnx
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.models import names
 from mla_toolkit.models.entity_layout import as_barracuda_gives
 from mla_toolkit.models.model import Model, ModelError
@@ -35,7 +35,7 @@ class Session:
         self._barracuda_inputs = model.barracuda_inputs
         if loops := sorted(model.operators & _MAY_NEVER_END):
             raise RunError(model.label, f"its {loops[0]} might never end, so it was not started")
-        onnxruntime = stack.load_onnxruntime()
+        onnxruntime = dependencies.load_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _ONLY_FATAL
         # These networks are small, and a spinning thread pool would take cores from training.

@@ -25,20 +25,20 @@ from mla_toolkit.rules.config import (
 from mla_toolkit.rules.silencing import check_comments, without_silenced
 from mla_toolkit.specs import Behavior
 
-Outcome = Finding | str  # a string says what could not be checked
+Verdict = Finding | str  # a string says what could not be checked
 
 
 def check_config(config: Config, source_follows: bool = False) -> Report:
     """All that needs no environment. With `source_follows`, `check_behaviors` judges lessons."""
-    return _collect(config, _config_outcomes(config, source_follows))
+    return _collect(config, _config_verdicts(config, source_follows))
 
 
 def check_behavior(config: Config, behavior: Behavior) -> Report:
     """One behavior against the config, while others may yet appear."""
     if not config.readable:
         return Report()
-    outcomes = [*names.check_name(config, behavior, None), *_fit(config, behavior, None)]
-    return _collect(config, outcomes)
+    verdicts = [*names.check_name(config, behavior, None), *_fit(config, behavior, None)]
+    return _collect(config, verdicts)
 
 
 def check_behaviors(
@@ -57,22 +57,22 @@ def check_behaviors(
     if unrelated := names.check_unrelated(config, behaviors):
         return _collect(config, [unrelated, "The specs, as the config has settings for none."])
     trainable = {name: behavior for name, behavior in behaviors.items() if behavior.trainable}
-    outcomes: list[Outcome] = []
+    verdicts: list[Verdict] = []
     for behavior in trainable.values():
-        outcomes += names.check_name(config, behavior, behaviors)
+        verdicts += names.check_name(config, behavior, behaviors)
     for behavior in trainable.values() if variants is None else variants:
-        outcomes += _fit(config, behavior, behaviors)
+        verdicts += _fit(config, behavior, behaviors)
     if complete:
-        outcomes += names.check_unused_names(config, behaviors)
+        verdicts += names.check_unused_names(config, behaviors)
         subjects = (_subject(config, behavior, behaviors) for behavior in trainable.values())
-        outcomes += teams.check_opponents(list(filter(None, subjects)))
-    outcomes += _lessons(config, trainable if complete and trainable else None)
-    return _collect(config, outcomes)
+        verdicts += teams.check_opponents(list(filter(None, subjects)))
+    verdicts += _lessons(config, trainable if complete and trainable else None)
+    return _collect(config, verdicts)
 
 
 def check_writing(config: Config) -> Report:
     """The part of `check_config` that is about the text alone, where all automatic fixes lie."""
-    return _collect(config, _writing_outcomes(config))
+    return _collect(config, _writing_verdicts(config))
 
 
 def check_install(config: Config | None, python: str | os.PathLike[str] | None = None) -> Report:
@@ -96,20 +96,20 @@ def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(kept.values())
 
 
-def _collect(config: Config, outcomes: Iterable[Outcome]) -> Report:
+def _collect(config: Config, verdicts: Iterable[Verdict]) -> Report:
     try:
-        outcomes = list(outcomes)
+        verdicts = list(verdicts)
     except OSError as error:
         raise ToolkitError(
             f"Cannot look at {error.filename}: {error.strerror}.",
             "Check that path, which comes from the config or its flags, and its permissions.",
         ) from error
-    findings = distinct(outcome for outcome in outcomes if isinstance(outcome, Finding))
-    unchecked = dict.fromkeys(outcome for outcome in outcomes if isinstance(outcome, str))
+    findings = distinct(verdict for verdict in verdicts if isinstance(verdict, Finding))
+    unchecked = dict.fromkeys(verdict for verdict in verdicts if isinstance(verdict, str))
     return without_silenced(config, Report(findings, unchecked=tuple(unchecked)))
 
 
-def _writing_outcomes(config: Config) -> Iterator[Outcome]:
+def _writing_verdicts(config: Config) -> Iterator[Verdict]:
     yield from text.check_text(config)
     yield from check_comments(config)
     if config.readable:
@@ -117,8 +117,8 @@ def _writing_outcomes(config: Config) -> Iterator[Outcome]:
         yield from values.check_values(config)
 
 
-def _config_outcomes(config: Config, source_follows: bool) -> Iterator[Outcome]:
-    yield from _writing_outcomes(config)
+def _config_verdicts(config: Config, source_follows: bool) -> Iterator[Verdict]:
+    yield from _writing_verdicts(config)
     if not config.readable:
         yield "The settings, until the file can be read."
         return
@@ -126,7 +126,7 @@ def _config_outcomes(config: Config, source_follows: bool) -> Iterator[Outcome]:
     for trainer in filter(None, [config.defaults, *config.behaviors.values()]):
         yield from conflicts.check_refused_conflicts(trainer)
     for trainer in config.trainers:
-        yield from _trainer_outcomes(config, trainer)
+        yield from _trainer_verdicts(config, trainer)
     yield from parameters.check_parameters(config)
     if not source_follows:
         yield from _lessons(config, None)
@@ -137,7 +137,7 @@ def _config_outcomes(config: Config, source_follows: bool) -> Iterator[Outcome]:
         yield "The run to resume: give its --run-id."
 
 
-def _trainer_outcomes(config: Config, trainer: Setting) -> Iterator[Outcome]:
+def _trainer_verdicts(config: Config, trainer: Setting) -> Iterator[Verdict]:
     yield from conflicts.check_training_conflicts(config, trainer)
     yield from rewards.check_rewards(config, trainer)
     yield from demos.check_demos(config, trainer)
@@ -166,14 +166,14 @@ def _subject(
 
 def _fit(
     config: Config, behavior: Behavior, present: Mapping[str, Behavior] | None
-) -> Iterator[Outcome]:
+) -> Iterator[Verdict]:
     subject = _subject(config, behavior, present)
     if subject is None:
         yield f"The spec of {behavior.name}, as the config has no settings for it."
         return
     trainer = subject.trainer
     if trainer not in config.trainers:
-        yield from _trainer_outcomes(config, trainer)
+        yield from _trainer_verdicts(config, trainer)
     yield from actions.check_actions(subject)
     yield from sensors.check_sensors(subject)
     yield from teams.check_teams(subject)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from mla_toolkit.config.installation import Installation
 from mla_toolkit.config.trainer_config import Config
+from mla_toolkit.dependencies import SUPPORTED_MLAGENTS
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.stack import SUPPORTED_MLAGENTS
 
 MLAGENTS_ABSENT = Rule(
     "mlagents-not-installed",
@@ -184,7 +184,7 @@ def _is_cpu_build(installed: Installation) -> bool:
 
 
 def check_threading(config: Config, device: str | None, severity: Severity) -> Iterator[Finding]:
-    if not (device and device.startswith("cuda")) or config.launch.mended:
+    if not (device and device.startswith("cuda")) or config.launch.by_mla_learn:
         return
     for trainer in config.trainers:
         if trainer["threaded"]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from mla_toolkit.findings import Finding, Rule, Severity, Table
 from mla_toolkit.rules.probe_values import check_rewards, check_sensor, sensor_name, when
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP, SAME_SENSORS_HELP
-from mla_toolkit.unity.probe_facts import BehaviorFacts, Probe, Trouble, Values
+from mla_toolkit.unity.live.probe_facts import BehaviorFacts, Probe, Trouble, Values
 
 STOCK_MESSAGE_LIMIT = 4 * 2**20  # gRPC's default, which mlagents-learn leaves as it is
 

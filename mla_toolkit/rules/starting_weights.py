@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from mla_toolkit import stack
-from mla_toolkit.checkpoints.layout import BehaviorFolder
+from mla_toolkit import dependencies
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS, Config
 from mla_toolkit.errors import ToolkitError
@@ -17,6 +16,7 @@ from mla_toolkit.places import Place
 from mla_toolkit.rules.config import run
 from mla_toolkit.rules.config.paths import MISSING_FILE, locate, missing_file
 from mla_toolkit.rules.config.wording import listed
+from mla_toolkit.runs.layout import BehaviorFolder
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def check_start(config: Config, trainer: Setting, behavior: Behavior) -> Iterato
         yield from _init_path(config, trainer)
         yield from _skipped_flags(config, behavior.name)
     start = _start(config, trainer.behavior or behavior.name, trainer)
-    if start is None or config.launch.mended:
+    if start is None or config.launch.by_mla_learn:
         return
     if os.path.isfile(start.path):
         if trainer.behavior is None:
@@ -112,7 +112,7 @@ def check_start(config: Config, trainer: Setting, behavior: Behavior) -> Iterato
 
 
 def _saves_safely(config: Config, trainer: Setting) -> bool:
-    return config.launch.mended or trainer["trainer_type"] == "hardened_sac"
+    return config.launch.by_mla_learn or trainer["trainer_type"] == "hardened_sac"
 
 
 def _is_own_path(config: Config, trainer: Setting) -> bool:
@@ -166,7 +166,7 @@ def _skipped_flags(config: Config, name: str | None) -> Iterator[Finding]:
         "--initialize-from": run.init_folder(config),
         "--deterministic": config.launch.flags.get("deterministic"),
     }
-    if not config.launch.mended and config.defaults and any(used.values()):
+    if not config.launch.by_mla_learn and config.defaults and any(used.values()):
         yield FLAG_SKIPS_DEFAULTS.finding(
             f"mlagents-learn silently ignores {listed(flag for flag in used if used[flag])} for"
             f" {name or 'every behavior'}, as it is not listed under behaviors.",
@@ -191,10 +191,10 @@ def _contents(
 ) -> Iterator[Finding | str]:
     """Compare with the network settings, or with `behavior`. mla-learn does so as it loads."""
     kind = trainer["trainer_type"]
-    if config.launch.mended or kind not in (*SAC_TRAINERS, *ON_POLICY_TRAINERS):
+    if config.launch.by_mla_learn or kind not in (*SAC_TRAINERS, *ON_POLICY_TRAINERS):
         return
     try:
-        stack.require_trainers(f"Reading {start.path}")
+        dependencies.require_trainers(f"Reading {start.path}")
     except ToolkitError as error:
         yield error.message
         return

@@ -17,8 +17,8 @@ from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
 from mlagents.trainers.trajectory import AgentExperience, AgentStatus, Trajectory
 from mlagents_envs.base_env import ActionTuple, DecisionSteps, TerminalSteps
 
+from mla_toolkit.learning.value_guard import ValueGuard
 from mla_toolkit.training.tally import Tally
-from mla_toolkit.training.value_guard import ValueGuard
 
 Observation = list[np.ndarray]  # one array for each sensor
 

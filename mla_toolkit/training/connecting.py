@@ -9,8 +9,8 @@ from mlagents_envs.side_channel import SideChannel
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.training.player import Connect
-from mla_toolkit.unity.connection import Connection, connect
-from mla_toolkit.unity.listener import EDITOR_PORT
+from mla_toolkit.unity.live.connection import Connection, connect
+from mla_toolkit.unity.live.listener import EDITOR_PORT
 
 logger = get_logger(__name__)
 

@@ -15,7 +15,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     folder: Path
     behaviors: Mapping[str, Trained]
     finished: bool  # every behavior reached max_steps; Ctrl-C or a player that quit ends sooner

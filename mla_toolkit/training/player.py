@@ -15,7 +15,7 @@ from mlagents_envs.side_channel.engine_configuration_channel import (
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.stats_side_channel import EnvironmentStats, StatsSideChannel
 
-from mla_toolkit.unity.connection import Connection
+from mla_toolkit.unity.live.connection import Connection
 
 Samplers = Mapping[str, ParameterRandomizationSettings]
 Connect = Callable[[int, list[SideChannel]], Connection]  # from a worker's number

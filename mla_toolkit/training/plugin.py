@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.text import print_error
 
@@ -13,15 +13,15 @@ def register() -> tuple[dict[str, Any], dict[str, Any]]:
 
     Every `mlagents-learn` in the environment calls this, so an older mlagents is left as it is.
     """
-    if not stack.is_supported(stack.installed_version("mlagents") or "0"):
+    if not dependencies.is_supported(dependencies.installed_version("mlagents") or "0"):
         return {}, {}
 
     from mla_toolkit.upstream import legacy_export
 
     legacy_export.install()
 
-    from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
-    from mla_toolkit.sac.trainer import HardenedSACTrainer
+    from mla_toolkit.algorithms.sac.settings import TRAINER_NAME, HardenedSACSettings
+    from mla_toolkit.algorithms.sac.trainer import HardenedSACTrainer
 
     if sys.excepthook is sys.__excepthook__:
         sys.excepthook = _show_error

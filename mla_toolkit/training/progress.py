@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, TextIO
 
-from mla_toolkit.findings.text import printable
+from mla_toolkit.plain_text import printable
 from mla_toolkit.training.roster import Learner
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import get_timer_tree
 
 from mla_toolkit import files
-from mla_toolkit.checkpoints import status
+from mla_toolkit.learning import status
 
 logger = get_logger(__name__)
 

@@ -13,16 +13,16 @@ from mlagents.trainers.trainer import Trainer
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
-from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.trainer import SafeSaving
+from mla_toolkit.learning.trainer_thread import TrainerThread
+from mla_toolkit.learning.value_guard import ValueGuard
 from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.run_folder import RunFolder
 from mla_toolkit.training.tally import StallWatch, Tally
-from mla_toolkit.training.trainer_thread import TrainerThread
 from mla_toolkit.training.trainers import SelfPlayTrainer, TrainerMaker
-from mla_toolkit.training.value_guard import ValueGuard
 from mla_toolkit.upstream.specs import from_mlagents
 
 logger = get_logger(__name__)

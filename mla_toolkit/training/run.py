@@ -14,21 +14,21 @@ from mlagents.trainers.stats import StatsReporter
 from mlagents_envs import logging_util
 from mlagents_envs.timers import add_metadata
 
-from mla_toolkit import __version__, stack
+from mla_toolkit import __version__, dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.specs import Behavior
+from mla_toolkit.stop_signals import Interrupts
 from mla_toolkit.training import records
 from mla_toolkit.training.connecting import connector
-from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.loop import Loop
-from mla_toolkit.training.outcome import Outcome, Trained
+from mla_toolkit.training.outcome import RunOutcome, Trained
 from mla_toolkit.training.players import PlayerLost, Players
 from mla_toolkit.training.progress import Progress
 from mla_toolkit.training.roster import Learner, Roster
 from mla_toolkit.training.run_folder import RunFolder
 from mla_toolkit.training.trainers import TrainerMaker
-from mla_toolkit.unity.player_errors import PlayerQuit
+from mla_toolkit.unity.live.player_errors import PlayerQuit
 
 logger = logging_util.get_logger(__name__)
 
@@ -37,11 +37,11 @@ CheckBehaviors = Callable[[list[Behavior], str], None]  # with the Unity package
 
 def train(
     options: RunOptions, mock: Scene | None, stock_sac: bool, check: CheckBehaviors
-) -> Outcome:
+) -> RunOutcome:
     """`check` sees each behavior before it gets a trainer, and refuses it by raising."""
     logging_util.set_log_level(logging_util.DEBUG if options.debug else logging_util.INFO)
     if not options.checkpoint_settings.inference:
-        stack.load_onnxruntime()  # its trainers would refuse only after Play was pressed
+        dependencies.load_onnxruntime()  # its trainers would refuse only after Play was pressed
     seed = _set_up_torch(options)
     _note_versions(seed)
     with Interrupts() as interrupts, RunFolder(options.checkpoint_settings) as folder:
@@ -76,7 +76,7 @@ def _set_up_torch(options: RunOptions) -> int:
 def _note_versions(seed: int) -> None:
     versions = {
         "mla_toolkit": __version__,
-        "mlagents": stack.installed_version("mlagents"),
+        "mlagents": dependencies.installed_version("mlagents"),
         "pytorch": str(torch_utils.torch.__version__),
         "numpy": np.__version__,
     }
@@ -114,7 +114,7 @@ class _Run:
             self._players, roster, self._lessons, maker.ghosts.should_reset, interrupts, check
         )
 
-    def run(self) -> Outcome:
+    def run(self) -> RunOutcome:
         try:
             self._learn()
         except KeyboardInterrupt:
@@ -194,7 +194,7 @@ class _Run:
             if self._training and learner.trainer.policies:
                 learner.trainer.save_model()
 
-    def _outcome(self) -> Outcome:
+    def _outcome(self) -> RunOutcome:
         for learner in self._learners.values():
             if learner.thread:
                 learner.thread.raise_failure()
@@ -203,7 +203,7 @@ class _Run:
         for behavior in self._options.behaviors.keys() - self._learners.keys():
             logger.warning(f"{behavior} is in the config, but no agent of it asked for a decision.")
         behaviors = {name: _trained(learner) for name, learner in self._learners.items()}
-        return Outcome(self._folder.path, behaviors, self._loop.finished)
+        return RunOutcome(self._folder.path, behaviors, self._loop.finished)
 
 
 def _trained(learner: Learner) -> Trained:

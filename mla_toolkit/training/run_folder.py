@@ -11,8 +11,8 @@ from mlagents.trainers.settings import CheckpointSettings
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit import files
-from mla_toolkit.checkpoints.saver import remove_partial_files
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.saver import remove_partial_files
 
 logger = get_logger(__name__)
 

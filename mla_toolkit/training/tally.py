@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from mla_toolkit.checkpoints.best import RECENT_EPISODES
+from mla_toolkit.learning.best import RECENT_EPISODES
 
 STALLED_AFTER = 10_000  # steps
 LONG_EPISODE = 1_000  # decisions; many agents pass STALLED_AFTER early in their first episodes

@@ -19,15 +19,15 @@ from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit import files
-from mla_toolkit.checkpoints import status
-from mla_toolkit.checkpoints.safe_saving import SafeSaving
-from mla_toolkit.sac import refusals
-from mla_toolkit.sac.guard import GuardedTrainer
-from mla_toolkit.sac.policy import QuickPolicy
-from mla_toolkit.sac.quick_layers import keep_freed_memory, quicken
-from mla_toolkit.sac.replay.store import STOCK_FILE_NAME
-from mla_toolkit.sac.settings import TRAINER_NAME, HardenedSACSettings
-from mla_toolkit.sac.trainer import HardenedSACTrainer
+from mla_toolkit.algorithms.sac import refusals
+from mla_toolkit.algorithms.sac.replay.store import STOCK_FILE_NAME
+from mla_toolkit.algorithms.sac.settings import TRAINER_NAME, HardenedSACSettings
+from mla_toolkit.algorithms.sac.trainer import HardenedSACTrainer
+from mla_toolkit.learning import status
+from mla_toolkit.learning.policy import QuickPolicy
+from mla_toolkit.learning.trainer import SafeSaving
+from mla_toolkit.learning.update_guard import GuardedTrainer
+from mla_toolkit.upstream.quick_layers import keep_freed_memory, quicken
 from mla_toolkit.upstream.update_statistics import drop_non_finite_statistics
 
 logger = get_logger(__name__)

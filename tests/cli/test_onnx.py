@@ -5,7 +5,7 @@ import sys
 import pytest
 import yaml
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
 from mla_toolkit.cli.onnx import main
 from tests.checkpoints.policies import Trained
 from tests.models.graphs import Policy
@@ -122,7 +122,7 @@ def test_a_project_shows_that_unity_uses_the_deterministic_output(run, corpus, t
 
 
 def test_without_mlagents_a_checkpoint_says_what_to_install(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(stack, "installed_version", lambda name: None)
+    monkeypatch.setattr(dependencies, "installed_version", lambda name: None)
     model = Policy().save(tmp_path / "m.onnx")
     assert run("check", model)[0] == 0
     for arguments in (("check", model, "--checkpoint", "c.pt"), ("export", "c.pt", "-o", model)):

@@ -3,7 +3,7 @@ import pytest
 import yaml
 from mlagents.trainers.torch_entities.utils import ModelUtils
 
-from mla_toolkit.config.schema import homes, shipped_schema
+from mla_toolkit.config.schema import sections_with, shipped_schema
 from mla_toolkit.config.schema_notes import NOTES
 from mla_toolkit.config.schema_source import generate_schema
 from mla_toolkit.rules.behavior.sensors import SMALLEST_IMAGE
@@ -14,7 +14,7 @@ def test_the_shipped_schema_has_not_drifted_from_mlagents():
 
 
 def test_every_note_is_about_a_real_setting():
-    assert [key for key in NOTES if not homes(key.split(".")[-1], shipped_schema())] == []
+    assert [key for key in NOTES if not sections_with(key.split(".")[-1], shipped_schema())] == []
 
 
 def test_image_limits_have_not_drifted_from_mlagents():

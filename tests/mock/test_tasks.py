@@ -8,7 +8,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.catalog import built_in_mocks
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.mock.matching import right_choice, right_value
-from mla_toolkit.unity.probe import random_legal_actions
+from mla_toolkit.unity.live.probe import random_legal_actions
 from tests.support.players import spec_of
 
 

@@ -10,7 +10,7 @@ from mla_toolkit.cli.validate import main
 from mla_toolkit.mock.catalog import locate
 from mla_toolkit.sources import SourceRequest, read_source
 from mla_toolkit.unity.project.reader import read_project
-from mla_toolkit.unity.scripts.source import Source
+from mla_toolkit.unity.scripts.source import ScriptFile
 from mla_toolkit.unity.text_file import TextFile
 from tests.conftest import ROOT
 
@@ -57,7 +57,7 @@ def test_the_sound_samples_pass_with_their_scripts_checked(capsys, config, proje
 
 @pytest.mark.parametrize("script", sorted(ASSETS.rglob("*.cs")), ids=lambda path: path.name)
 def test_the_c_sharp_parses(script):
-    root = Source(TextFile.read(script)).root
+    root = ScriptFile(TextFile.read(script)).root
     assert root.child_count
     assert not root.has_error
 

@@ -1,4 +1,4 @@
-"""The files in stored/ were written by the release. Each must open whole, and is never rewritten."""
+"""The release wrote the files in stored/. Each must open whole, and is never rewritten."""
 
 import json
 import logging

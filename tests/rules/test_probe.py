@@ -5,7 +5,7 @@ from mla_toolkit.mock.catalog import built_in_mocks
 from mla_toolkit.mock.environment import MockLink
 from mla_toolkit.rules.probe import check_probe, probe_tables
 from mla_toolkit.sources import SourceRequest, read_source
-from mla_toolkit.unity.probe import run_probe
+from mla_toolkit.unity.live.probe import run_probe
 from tests.support.players import spec_of
 from tests.support.stand_in import stand_in
 

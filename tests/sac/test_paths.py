@@ -10,10 +10,10 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mla_toolkit.sac import quick_layers
-from mla_toolkit.sac.plain import PlainGradients
-from mla_toolkit.sac.tuned import gradients
-from mla_toolkit.sac.tuned.gradients import TunedGradients
+from mla_toolkit.algorithms.sac import traced
+from mla_toolkit.algorithms.sac.plain import PlainGradients
+from mla_toolkit.algorithms.sac.traced import TunedGradients
+from mla_toolkit.upstream import quick_layers
 from tests.sac.support import fill, make_trainer, sample, spec_of, tensors, update
 
 specs = st.builds(
@@ -39,7 +39,7 @@ networks = st.fixed_dictionaries(
 def test_both_paths_agree_over_100_updates(
     tmp_path, monkeypatch, spec, network, batch_size, clip, large
 ):
-    monkeypatch.setattr(gradients, "LARGE_LAYER", 0 if large else 10**9)
+    monkeypatch.setattr(traced, "LARGE_LAYER", 0 if large else 10**9)
     monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1 if large else 10**9)
     tuned, plain = (
         make_trainer(
@@ -116,7 +116,7 @@ def test_both_paths_agree_at_a_full_size(tmp_path, monkeypatch, threads):
     ],
 )
 def test_one_log_line_says_which_path_runs(tmp_path, caplog, spec, network, reason):
-    with caplog.at_level(logging.INFO, "mla_toolkit.sac.trainer"):
+    with caplog.at_level(logging.INFO, "mla_toolkit.algorithms.sac.trainer"):
         make_trainer(tmp_path, spec, network=network)
     (line,) = [message for message in caplog.messages if " path (" in message]
     assert reason in line

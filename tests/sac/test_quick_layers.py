@@ -6,8 +6,8 @@ from mlagents.trainers.settings import EncoderType, NetworkSettings
 from mlagents.trainers.torch_entities.networks import NetworkBody, SimpleActor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mla_toolkit.sac import quick_layers
-from mla_toolkit.sac.quick_layers import quicken
+from mla_toolkit.upstream import quick_layers
+from mla_toolkit.upstream.quick_layers import quicken
 from mla_toolkit.upstream.specs import to_mlagents
 from tests.sac.support import spec_of
 

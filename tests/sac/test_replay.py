@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trajectory import ObsUtil
 
-from mla_toolkit.sac.branches import BranchLayout
-from mla_toolkit.sac.replay.rows import StepShape
-from mla_toolkit.sac.replay.sequences import SequenceReplay
-from mla_toolkit.sac.replay.transitions import TransitionReplay
-from mla_toolkit.sac.steps import Steps
+from mla_toolkit.algorithms.sac.replay.rows import StepShape
+from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
+from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
+from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.steps import Steps
 from tests.sac.support import OURS, STOCK, fill, make_trainer, sample, spec_of, trajectory
 
 SHAPE = StepShape(((1,),), 1, BranchLayout((3, 300)))

@@ -6,9 +6,9 @@ import torch
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trajectory import ObsUtil
 
+from mla_toolkit.algorithms.sac.replay.store import FILE_NAME, STOCK_FILE_NAME, ReplayStore
+from mla_toolkit.algorithms.sac.saved_state import PROGRESS_KEY
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.sac.progress import PROGRESS_KEY
-from mla_toolkit.sac.replay.store import FILE_NAME, STOCK_FILE_NAME, ReplayStore
 from tests.sac.support import (
     OURS,
     STOCK,

@@ -4,10 +4,10 @@ import torch
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.stats import StatsReporter
 
+from mla_toolkit.algorithms.sac.networks import normalizers
+from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.environment import open_mock
-from mla_toolkit.sac.networks import normalizers
-from mla_toolkit.sac.replay.transitions import TransitionReplay
 from mla_toolkit.unity.demo import read_demo
 from tests.sac.support import (
     OURS,

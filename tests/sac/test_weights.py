@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from mla_toolkit.sac import weights
+from mla_toolkit.learning import weights
 
 
 @pytest.mark.parametrize("fused", [True, False])

@@ -11,10 +11,10 @@ from mlagents.trainers.stats import StatsReporter
 from mlagents.trainers.torch_entities.networks import SimpleActor
 from torch import manual_seed
 
+from mla_toolkit.learning.value_guard import ValueGuard
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.training.tally import Tally
-from mla_toolkit.training.value_guard import ValueGuard
 from mla_toolkit.upstream.run_state import fresh_run_state
 from tests.support.players import spec_of
 

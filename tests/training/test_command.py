@@ -8,13 +8,13 @@ import yaml
 from mlagents.plugins.trainer_type import register_trainer_plugins
 from mlagents.trainers import learn as stock_learn
 
-from mla_toolkit import stack
+from mla_toolkit import dependencies
+from mla_toolkit.algorithms.sac.trainer import HardenedSACTrainer
 from mla_toolkit.cli import learn as command
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.sac.trainer import HardenedSACTrainer
 from mla_toolkit.training import plugin, progress
 from mla_toolkit.training import run as training_run
-from mla_toolkit.training.outcome import Outcome
+from mla_toolkit.training.outcome import RunOutcome
 from mla_toolkit.upstream.run_state import fresh_run_state
 from tests.training.runs import config_of, settings_of
 
@@ -91,7 +91,7 @@ def test_bad_input_is_explained_even_without_validation(runs, mla_learn, text, f
 def test_flags_and_config_give_the_options_that_stock_would_run(runs, flags, monkeypatch):
     def train(options, *_):
         ours.update(options.as_dict())
-        return Outcome(runs.run, {}, True)
+        return RunOutcome(runs.run, {}, True)
 
     ours = {}
     monkeypatch.setattr(training_run, "train", train)
@@ -121,7 +121,7 @@ def test_mlagents_finds_the_plugin():
 
 
 def test_the_plugin_leaves_an_older_mlagents_alone(monkeypatch):
-    monkeypatch.setattr(stack, "installed_version", lambda _: "0.30.0")
+    monkeypatch.setattr(dependencies, "installed_version", lambda _: "0.30.0")
     assert plugin.register() == ({}, {})
 
 

@@ -8,16 +8,16 @@ import pytest
 import torch
 import yaml
 
-from mla_toolkit.checkpoints.safe_saving import SafeSaving
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.trainer import SafeSaving
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
-from mla_toolkit.sac import quick_layers
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
 from mla_toolkit.training import connecting, trainers
 from mla_toolkit.training.collector import Collector
-from mla_toolkit.unity.player_errors import PlayerDied
+from mla_toolkit.unity.live.player_errors import PlayerDied
+from mla_toolkit.upstream import quick_layers
 from tests.support.players import spec_of
 from tests.training.runs import CONTINUOUS, GUARDED, config_of, same_weights, settings_of, slow
 

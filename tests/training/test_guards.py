@@ -11,8 +11,9 @@ from mlagents.trainers.torch_entities.utils import ModelUtils
 
 from mla_toolkit.checkpoints.state import LARGEST_SANE, first_non_finite
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.sac.guard import SKIPPED_UPDATES_STAT, TrainingDiverged
-from mla_toolkit.training import tally, value_guard
+from mla_toolkit.learning import value_guard
+from mla_toolkit.learning.update_guard import SKIPPED_UPDATES_STAT, TrainingDiverged
+from mla_toolkit.training import tally
 from mla_toolkit.training.collector import Collector
 from tests.support.players import run_stock, spec_of, write_spec
 from tests.training.runs import GUARDED, config_of, slow

@@ -7,7 +7,7 @@ from mla_toolkit import files
 from mla_toolkit.api.learn import InvalidRun
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.training.run_folder import RunFolder
-from mla_toolkit.unity.player_errors import PlayerDied
+from mla_toolkit.unity.live.player_errors import PlayerDied
 from tests.support.players import spec_of
 from tests.training.runs import CONTINUOUS, config_of, same_weights
 

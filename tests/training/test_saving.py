@@ -9,14 +9,14 @@ import pytest
 import torch
 
 from mla_toolkit import files
-from mla_toolkit.checkpoints import saver, status
-from mla_toolkit.checkpoints.best import JUDGED_EVERY, RECENT_EPISODES, BestSoFar
 from mla_toolkit.checkpoints.loading import checkpoint_step, load_checkpoint
 from mla_toolkit.checkpoints.parity import compare
-from mla_toolkit.checkpoints.reference import Reference
-from mla_toolkit.checkpoints.safe_saving import SafeSaving
+from mla_toolkit.checkpoints.reference import ReferencePolicy
 from mla_toolkit.checkpoints.state import first_non_finite, snapshot
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning import saver, status
+from mla_toolkit.learning.best import JUDGED_EVERY, RECENT_EPISODES, BestSoFar
+from mla_toolkit.learning.trainer import SafeSaving
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
 from mla_toolkit.models.reading import read_model
@@ -30,7 +30,7 @@ SPEC = BehaviorSpec((ObservationSpec("Vector", (4,)),), continuous=2)
 
 def is_model_of(model, checkpoint):
     return compare(
-        read_model(model), Reference(load_checkpoint(checkpoint)["Policy"], SPEC, ""), None
+        read_model(model), ReferencePolicy(load_checkpoint(checkpoint)["Policy"], SPEC, ""), None
     ).passed
 
 

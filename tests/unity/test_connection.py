@@ -14,7 +14,7 @@ import pytest
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.sources import SourceRequest, read_source
-from mla_toolkit.unity.connection import connect, open_link
+from mla_toolkit.unity.live.connection import connect, open_link
 from tests.support.console import CTRL_BREAK, CTRL_C, console_event
 from tests.support.players import spec_of
 from tests.support.stand_in import stand_in, started_pids
@@ -171,7 +171,7 @@ def test_a_console_event_leaves_no_player(tmp_path, free_port, event):
 def test_python_exits_although_a_connection_was_left_open(tmp_path, free_port):
     player = stand_in(tmp_path, "greet(); play(9)")
     script = (
-        "from mla_toolkit.unity.connection import connect;"
+        "from mla_toolkit.unity.live.connection import connect;"
         f" connect({str(player)!r}, {free_port}).reset()"
     )
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

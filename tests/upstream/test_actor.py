@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from mla_toolkit.checkpoints.reference import Reference
+from mla_toolkit.checkpoints.reference import ReferencePolicy
 from mla_toolkit.models import heads
 from mla_toolkit.upstream import state_keys as keys
 from tests.checkpoints.policies import Trained
@@ -31,7 +31,7 @@ def test_the_reference_is_the_policy_as_training_runs_it(sac):
         _, stock, carried = trained.actor.get_action_and_stats([first, second], masks, memory)
     feed = {"obs_0": first, "obs_1": second, "action_masks": masks, heads.NOISE: noise}
     feed["recurrent_in"] = memory.transpose(0, 1)
-    ours = Reference(trained.state, trained.spec, "c.pt").run(
+    ours = ReferencePolicy(trained.state, trained.spec, "c.pt").run(
         {n: v.numpy() for n, v in feed.items()}
     )
     np.testing.assert_allclose(

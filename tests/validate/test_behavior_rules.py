@@ -87,9 +87,11 @@ def test_a_projects_findings_name_the_game_object_and_point_into_the_prefab():
 
 def test_faults_that_mla_learn_mends_are_no_errors():
     leftover = behavior(branches=[1])
-    assert verdict(SAC, leftover, mended=True) == ["warning single-choice-branch"]
-    assert verdict(SAC, leftover, mended=True, stock_sac=True) == ["error single-choice-branch"]
-    assert verdict(SAC, behavior(branches=[3]), mended=True) == []
+    assert verdict(SAC, leftover, by_mla_learn=True) == ["warning single-choice-branch"]
+    assert verdict(SAC, leftover, by_mla_learn=True, stock_sac=True) == [
+        "error single-choice-branch"
+    ]
+    assert verdict(SAC, behavior(branches=[3]), by_mla_learn=True) == []
 
 
 def test_inference_makes_no_update_to_crash_in():

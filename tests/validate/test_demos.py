@@ -139,4 +139,4 @@ def test_a_demo_found_only_from_the_configs_folder_is_a_warning():
     (finding,) = check_config(load_config(path)).findings
     assert (finding.severity.value, finding.rule) == ("warning", "missing-file")
     assert str(Path("game").absolute()) in finding.help
-    assert len(errors(check_config(load_config(path, mended=True)).findings)) == 1
+    assert len(errors(check_config(load_config(path, by_mla_learn=True)).findings)) == 1

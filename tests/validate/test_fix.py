@@ -109,7 +109,7 @@ def test_the_diff_shows_the_edits_and_writes_nothing():
 
 def test_mla_learn_reads_utf_16():
     CONFIG.write_bytes(kart().encode("utf-16"))
-    assert check_config(load_config(CONFIG, mended=True)).findings == ()
+    assert check_config(load_config(CONFIG, by_mla_learn=True)).findings == ()
 
 
 NAMED = kart().replace("Kart", "Äuto")

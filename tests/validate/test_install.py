@@ -8,10 +8,10 @@ import pytest
 
 from mla_toolkit.config.installation import Installation, read_installation
 from mla_toolkit.config.trainer_config import load_config
+from mla_toolkit.dependencies import installed_version
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.rules import install
 from mla_toolkit.rules.checks import check_install, check_installation
-from mla_toolkit.stack import installed_version
 from tests.validate.support import errors, kart, write
 
 WORKING = {

@@ -60,7 +60,7 @@ def test_folders_are_judged_only_when_a_run_id_is_given():
 def test_force_may_erase_a_short_run_unless_it_starts_from_it():
     leave_run(900)
     assert verdict(saving("run_id: old, force: true")) == []
-    found = verdict(saving("run_id: old, force: true, initialize_from: old"), mended=True)
+    found = verdict(saving("run_id: old, force: true, initialize_from: old"), by_mla_learn=True)
     assert "error force-erases-run" in found
 
 
@@ -80,7 +80,7 @@ def test_hardened_sac_resumes_without_checkpoint_pt():
 
 def test_mla_learn_keeps_a_backup_of_a_forced_run():
     leave_run(900_000)
-    assert verdict(saving("run_id: old, force: true"), mended=True) == []
+    assert verdict(saving("run_id: old, force: true"), by_mla_learn=True) == []
 
 
 def test_deterministic_skips_a_behavior_that_only_the_defaults_cover():
@@ -159,4 +159,4 @@ def test_a_mismatch_points_at_the_changed_setting(checkpoint):
 def test_a_truncated_checkpoint_is_one_finding(checkpoint):
     checkpoint.write_bytes(checkpoint.read_bytes()[:500])
     assert verdict(tiny(**MORE), AGENT, flags=RESUME) == ["error checkpoint-unreadable"]
-    assert verdict(tiny(**MORE), AGENT, flags=RESUME, mended=True) == []
+    assert verdict(tiny(**MORE), AGENT, flags=RESUME, by_mla_learn=True) == []

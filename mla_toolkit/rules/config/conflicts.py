@@ -182,7 +182,7 @@ def _sequences(config: Config, trainer: Setting) -> Iterator[Finding]:
 def _deterministic(config: Config, trainer: Setting) -> Iterator[Finding]:
     written = trainer["network_settings.deterministic"]
     flagged = config.launch.flags.get("deterministic") and (
-        trainer.behavior or config.launch.mended
+        trainer.behavior or config.launch.by_mla_learn
     )
     if not (written or flagged):
         return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mla_toolkit.config.document import Node
-from mla_toolkit.config.schema import homes, resolve, variants
+from mla_toolkit.config.schema import resolve, sections_with, variants
 from mla_toolkit.config.settings import MOST_STRAYS, RENAMED_KEYS, Setting
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.config.trainer_config import Config
@@ -67,7 +67,7 @@ def _awaits_trainer_type(config: Config, section: Setting, node: Node) -> bool:
     if section.key != "hyperparameters" or trainer is None or node.key is None:
         return False
     unnamed = not trainer.has("trainer_type")
-    return unnamed and any(choice for _, choice in homes(node.key.text, config.schema))
+    return unnamed and any(choice for _, choice in sections_with(node.key.text, config.schema))
 
 
 def _is_shapeless_sampler(section: Setting) -> bool:
@@ -133,7 +133,7 @@ def _where_it_belongs(config: Config, section: Setting, key: str) -> str:
     here = section.path
     if here[:1] in (("behaviors",), ("default_settings",)):
         here = ("behaviors", "<name>", *here[2 if here[0] == "behaviors" else 1 :])
-    found = homes(key, config.schema)
+    found = sections_with(key, config.schema)
     if not found:
         return ""
     types = [choice for path, choice in found if choice and path[-1:] == here[-1:]]

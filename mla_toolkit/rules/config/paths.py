@@ -47,5 +47,7 @@ def missing_file(config: Config, setting: Setting, found_from: str | None) -> Fi
         fix,
         setting.place,
         behavior=setting.behavior,
-        severity=Severity.WARNING if found_from and not config.launch.mended else Severity.ERROR,
+        severity=Severity.WARNING
+        if found_from and not config.launch.by_mla_learn
+        else Severity.ERROR,
     )

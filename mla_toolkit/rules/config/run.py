@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from mla_toolkit.checkpoints.layout import BehaviorFolder
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.rules.config.paths import locate, missing_file
+from mla_toolkit.runs.layout import BehaviorFolder
 
 LONG_RUN_STEPS = 50_000
 
@@ -175,7 +175,7 @@ def _forced(config: Config, section: Setting, folder: Path) -> Iterator[Finding]
         )
         return
     steps = _steps_trained(folder)
-    if steps >= LONG_RUN_STEPS and not config.launch.mended:
+    if steps >= LONG_RUN_STEPS and not config.launch.by_mla_learn:
         typed = "force" in config.launch.flags
         yield FORCE_ERASES_RUN.finding(
             f"{'--force' if typed else 'force: true'} will overwrite {folder}, which has trained"

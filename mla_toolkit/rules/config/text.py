@@ -68,7 +68,7 @@ _START = "Start with `behaviors:`, then your Behavior Name indented below it, th
 
 def check_text(config: Config) -> Iterator[Finding]:
     odd_spaces = config.error and config.encoding == Encoding() and forbidden_blanks(config.text)
-    if not (config.launch.mended or odd_spaces):
+    if not (config.launch.by_mla_learn or odd_spaces):
         yield from _encoding(config)
     if config.error:
         yield _syntax(config, config.error)

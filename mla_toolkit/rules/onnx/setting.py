@@ -13,7 +13,7 @@ from mla_toolkit.rules.onnx.wording import EXPORT_AGAIN, typed
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
-    from mla_toolkit.models.conduct import Conduct
+    from mla_toolkit.models.dry_run import DryRun
     from mla_toolkit.models.model import Model
 
 UNSUPPORTED_OPERATOR = Rule(
@@ -123,7 +123,7 @@ def check_fit(model: Model, behavior: Behavior, misfits: Sequence[str]) -> Itera
         )
 
 
-def check_deterministic(model: Model, conduct: Conduct, used: bool) -> Iterator[Finding]:
+def check_deterministic(model: Model, dry_run: DryRun, used: bool) -> Iterator[Finding]:
     """`used` is whether Unity is known to run with Deterministic Inference."""
     place, severity = Place(model.label), Severity.ERROR if used else None
     if model.deterministic_is_unsquashed:
@@ -131,7 +131,7 @@ def check_deterministic(model: Model, conduct: Conduct, used: bool) -> Iterator[
         measured = "".join(
             f" On {lapse.case} inputs {lapse.share:.0%} of them leave [-1, 1], reaching"
             f" {lapse.detail}."
-            for lapse in conduct.out_of_range
+            for lapse in dry_run.out_of_range
             if lapse.output == output
         )
         when = "Deterministic Inference is on, so" if used else "With Deterministic Inference on,"

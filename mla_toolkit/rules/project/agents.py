@@ -7,7 +7,7 @@ from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
 from mla_toolkit.unity.project.agent import Agent, BehaviorType
 from mla_toolkit.unity.project.problems import Trouble
-from mla_toolkit.unity.project.project import Project, Selection, Stage, group_by_spec
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab, Selection, group_by_spec
 
 CONFLICTING_SPECS = Rule(
     "conflicting-specs",
@@ -93,8 +93,8 @@ def _untrainable(name: str, project: Project, selection: Selection) -> Finding:
     )
 
 
-def _conflicts(stages: Sequence[Stage]) -> Iterator[Finding]:
-    usual: dict[str, tuple[Stage, Agent]] = {}
+def _conflicts(stages: Sequence[SceneOrPrefab]) -> Iterator[Finding]:
+    usual: dict[str, tuple[SceneOrPrefab, Agent]] = {}
     for stage in stages:
         for name in sorted(stage.trained):
             agents = [group[0] for group in group_by_spec(stage.agents_by_name[name])]
@@ -130,7 +130,9 @@ def _difference(agent: Agent, other: Agent) -> tuple[str, str, Place] | None:
     return f"observations of shapes {shapes}", str(other_shapes), place
 
 
-def _conflict(agent: Agent, other: Agent, stages: tuple[Stage, Stage] | None) -> Finding:
+def _conflict(
+    agent: Agent, other: Agent, stages: tuple[SceneOrPrefab, SceneOrPrefab] | None
+) -> Finding:
     difference = _difference(agent, other)
     assert difference is not None
     mine, theirs, place = difference

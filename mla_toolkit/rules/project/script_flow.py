@@ -7,11 +7,11 @@ from mla_toolkit.config.spelling import nearest
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
 from mla_toolkit.unity.project.agent import Agent
-from mla_toolkit.unity.project.project import Project, Selection, Stage
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab, Selection
 from mla_toolkit.unity.scripts import calls
 from mla_toolkit.unity.scripts.codebase import AGENT
 from mla_toolkit.unity.scripts.frame import Script
-from mla_toolkit.unity.scripts.source import Source
+from mla_toolkit.unity.scripts.source import ScriptFile
 
 NO_DECISIONS = Rule(
     "no-decision-requests",
@@ -65,7 +65,7 @@ _REMOVES_SOMETHING = ("Destroy", "SetActive", r"\.enabled\s*=(?!=)")
 _ADDS_REQUESTER = r"(?:AddComponent\s*<|typeof\s*\()\s*[\w.]*DecisionRequester"
 
 
-def check_decisions(project: Project, stage: Stage, name: str) -> Iterator[Finding]:
+def check_decisions(project: Project, stage: SceneOrPrefab, name: str) -> Iterator[Finding]:
     agents = stage.agents_by_name[name]
     idle = [agent for agent in agents if not agent.has_requester and _is_all_known(agent, project)]
     if not idle or _is_called(project, "RequestDecision"):
@@ -136,7 +136,7 @@ def _may_end(project: Project, agent: Agent) -> bool:
     if any(_is_called_unseen(project, method) for method in _ENDINGS):
         return True
 
-    def is_other_agent(source: Source) -> bool:
+    def is_other_agent(source: ScriptFile) -> bool:
         cls = codebase.class_in(source.file.path)
         is_own = own is not None and source in own.sources
         return bool(cls and cls.foundation == AGENT and not is_own)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mla_toolkit.unity.scripts.codebase import AGENT, Class, Codebase
-from mla_toolkit.unity.scripts.source import Source
+from mla_toolkit.unity.scripts.source import ScriptFile
 
 
 def _assigned(*members: str) -> str:
@@ -44,7 +44,7 @@ def code_effects(codebase: Codebase, in_scene: Iterable[Path], own: Class | None
     own_sources = own.sources if own else []
     nearby = [source for path in sorted(in_scene) if (source := codebase.source(path))]
 
-    def is_agent(source: Source) -> bool:
+    def is_agent(source: ScriptFile) -> bool:
         cls = codebase.class_in(source.file.path)
         return cls is not None and cls.foundation == AGENT
 

@@ -17,7 +17,7 @@ _FEW_BEHAVIORS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class SceneOrPrefab:
     """A scene, or a prefab taken alone."""
 
     path: Path
@@ -83,8 +83,8 @@ class Selection:
 
     asked: tuple[str, ...]  # the names in the config
     names: tuple[str, ...]  # the project's behaviors that those stand for
-    training: tuple[Stage, ...]  # the stages that it trains
-    others: tuple[Stage, ...]  # those that use its behaviors and do not train them
+    training: tuple[SceneOrPrefab, ...]  # the stages that it trains
+    others: tuple[SceneOrPrefab, ...]  # those that use its behaviors and do not train them
     untrainable: tuple[str, ...]  # its behaviors that are in the project, and train nowhere
     behaviors: Mapping[str, Behavior]  # those to compare with its names, one for each name
 
@@ -100,7 +100,7 @@ class Selection:
         return self.renamer is None
 
     @property
-    def stages(self) -> tuple[Stage, ...]:
+    def stages(self) -> tuple[SceneOrPrefab, ...]:
         return self.training + self.others
 
     @cached_property
@@ -117,7 +117,7 @@ class Selection:
 class Project:
     root: Path
     package: Package | None
-    stages: tuple[Stage, ...]  # scenes first
+    stages: tuple[SceneOrPrefab, ...]  # scenes first
     problems: tuple[Problem, ...]
     codebase: Codebase
     event_methods: frozenset[str]  # the methods that UnityEvents in its stages call
@@ -140,8 +140,8 @@ class Project:
     def select(self, names: Collection[str]) -> Selection:
         """The stages that use the behaviors `names`, or all that can train if there are none."""
         wanted = self._meant_by(names)
-        training: dict[Stage, None] = {}
-        others: dict[Stage, None] = {}
+        training: dict[SceneOrPrefab, None] = {}
+        others: dict[SceneOrPrefab, None] = {}
         for name in wanted:
             homes = self._homes(name)
             trainers = [stage for stage in homes if name in stage.trained]
@@ -179,7 +179,7 @@ class Project:
         # Names that match nothing say little about which of many environments was meant.
         return [] if names and len(candidates) > _FEW_BEHAVIORS else candidates
 
-    def _homes(self, name: str) -> list[Stage]:
+    def _homes(self, name: str) -> list[SceneOrPrefab]:
         """The scenes with this behavior. Prefabs count only if there are none: scenes override."""
         stages = [stage for stage in self.stages if name in stage.names]
         scenes = [stage for stage in stages if stage.is_scene]

@@ -17,7 +17,7 @@ from mla_toolkit.unity.project.hierarchy import Hierarchy
 from mla_toolkit.unity.project.layout import PREFAB, SCENE, Assets
 from mla_toolkit.unity.project.prefabs import Objects, Resolver
 from mla_toolkit.unity.project.problems import Problem, Trouble
-from mla_toolkit.unity.project.project import Project, Stage
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab
 from mla_toolkit.unity.project.sensors import Surroundings
 from mla_toolkit.unity.project.serialized import BEHAVIOUR
 from mla_toolkit.unity.project.survey import Survey
@@ -65,7 +65,7 @@ class _Reader:
         self._codebase = _codebase(root, self._assets)
         self._components = Components(self._assets, self._codebase)
         self._problems: list[Problem] = []
-        self._stages: dict[Path, Stage | None] = {}
+        self._stages: dict[Path, SceneOrPrefab | None] = {}
 
     def read(self) -> Project:
         survey, files = self._survey, self._files_in_scope()
@@ -94,19 +94,19 @@ class _Reader:
             return files
         return [file for file in files if file.is_relative_to(self._scope)]
 
-    def _stage(self, path: Path) -> Stage | None:
+    def _stage(self, path: Path) -> SceneOrPrefab | None:
         if path not in self._stages:
             self._stages[path] = None
             with contextlib.suppress(UnreadableFile):  # the resolver has noted it
                 self._stages[path] = self._read_stage(path)
         return self._stages[path]
 
-    def _read_stage(self, path: Path) -> Stage:
+    def _read_stage(self, path: Path) -> SceneOrPrefab:
         survey = self._survey
         files = frozenset(survey.closure(path))
         assets = map(self._assets.by_guid.get, survey.mentions(path))
         scripts = frozenset(asset for asset in assets if asset and asset.suffix == ".cs")
-        stage = Stage(path, (), files, scripts, is_scene=path.suffix.lower() == SCENE)
+        stage = SceneOrPrefab(path, (), files, scripts, is_scene=path.suffix.lower() == SCENE)
         if not survey.may_have_agents(path):
             return stage
         objects = self._resolver.resolve(path)
@@ -118,7 +118,7 @@ class _Reader:
         self._problems += [*reader.problems, *_dangling(path, objects)]
         return replace(stage, agents=agents, grouped=self._grouped())
 
-    def _with_spawned(self, scene: Stage, placed: set[Path]) -> Stage:
+    def _with_spawned(self, scene: SceneOrPrefab, placed: set[Path]) -> SceneOrPrefab:
         """Give a scene with nothing to train the agent prefabs that its scripts refer to."""
         if scene.trained:
             return scene

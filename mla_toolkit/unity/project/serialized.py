@@ -33,7 +33,7 @@ _LINE = re.compile(
 _DEEPEST = 64
 
 
-class Reference(NamedTuple):
+class ObjectLink(NamedTuple):
     file_id: int
     guid: str | None = None  # None: an object of the same file
 
@@ -55,10 +55,10 @@ class Value(NamedTuple):
         return escaped.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
     @property
-    def reference(self) -> Reference | None:
+    def reference(self) -> ObjectLink | None:
         """What this points to. None for Unity's null, and for a value that is no reference."""
         match = _REFERENCE.match(self.raw)
-        return Reference(int(match[1]), match[2]) if match and int(match[1]) else None
+        return ObjectLink(int(match[1]), match[2]) if match and int(match[1]) else None
 
     @property
     def place(self) -> Place:
@@ -85,12 +85,12 @@ class Document:
     def fields(self) -> Fields:
         return _parse_fields(self.file, self._start, self._end)
 
-    def link(self, key: str) -> Reference:
+    def link(self, key: str) -> ObjectLink:
         """A top-level reference, found without parsing the other fields."""
         text, label = self.file.text, f"\n  {key}: "
         at = text.find(label, self._start, self._end)
         match = _REFERENCE.match(text, at + len(label)) if at >= 0 else None
-        return Reference(int(match[1]), match[2]) if match else Reference(0)
+        return ObjectLink(int(match[1]), match[2]) if match else ObjectLink(0)
 
 
 def read_serialized(path: Path) -> TextFile:

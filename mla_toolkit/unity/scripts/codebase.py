@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mla_toolkit.unity.scripts import syntax
 from mla_toolkit.unity.scripts.declarations import Field, Method, TypePart, declared_types
-from mla_toolkit.unity.scripts.source import MOST_CHARACTERS, Source
+from mla_toolkit.unity.scripts.source import MOST_CHARACTERS, ScriptFile
 from mla_toolkit.unity.text_file import TextFile, UnreadableFile, read_bytes
 
 AGENT = "Agent"
@@ -28,7 +28,7 @@ class Class:
         self.foundation: str = base.foundation if isinstance(base, Class) else base
 
     @cached_property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[ScriptFile]:
         parts = (part for ancestor in self.lineage for part in ancestor.parts)
         return list(dict.fromkeys(part.source for part in parts))
 
@@ -62,16 +62,16 @@ class Codebase:
     def __init__(self, scripts: Sequence[Path], libraries: Sequence[Path], whole: bool) -> None:
         """`whole` says that `scripts` are all the scripts that the project has."""
         self._scripts, self._libraries, self._whole = scripts, libraries, whole
-        self._types: dict[Source, list[TypePart]] = {}
+        self._types: dict[ScriptFile, list[TypePart]] = {}
         self._classes: dict[tuple[str, str], Class | None] = {}
-        self._matches: dict[tuple[str, ...], list[Source]] = {}
+        self._matches: dict[tuple[str, ...], list[ScriptFile]] = {}
 
     @property
     def is_whole(self) -> bool:
         """Whether the absence of something from these sources proves its absence from the game."""
         return self._whole and len(self._own) == len(self._scripts) > 0
 
-    def containing(self, *patterns: str) -> list[Source]:
+    def containing(self, *patterns: str) -> list[ScriptFile]:
         """The files whose code, comments and strings aside, matches one of the patterns.
 
         Start each with a plain word: that makes a search of thousands of files many times faster.
@@ -81,7 +81,7 @@ class Codebase:
             self._matches[patterns] = [s for s in sources if any(map(s.has, patterns))]
         return self._matches[patterns]
 
-    def source(self, path: Path) -> Source | None:
+    def source(self, path: Path) -> ScriptFile | None:
         return self._own.get(path)
 
     def quoting(self, word: str) -> bool:
@@ -111,7 +111,7 @@ class Codebase:
             return self.class_of(max(enclosing, key=lambda part: len(part.namespace)))
         return self.class_of(parts[0]) if len({part.namespace for part in parts}) == 1 else None
 
-    def types_in(self, source: Source) -> list[TypePart]:
+    def types_in(self, source: ScriptFile) -> list[TypePart]:
         if source not in self._types:
             self._types[source] = declared_types(source)
         return self._types[source]
@@ -152,7 +152,7 @@ class Codebase:
         return [part for source in sources for part in self.types_in(source) if part.name == name]
 
     @cached_property
-    def _declarers(self) -> dict[str, list[Source]]:
+    def _declarers(self) -> dict[str, list[ScriptFile]]:
         declarers = defaultdict(list)
         for source in self._own.values():
             if len(source.file.text) <= MOST_CHARACTERS:
@@ -162,11 +162,11 @@ class Codebase:
         return declarers
 
     @cached_property
-    def _own(self) -> dict[Path, Source]:
+    def _own(self) -> dict[Path, ScriptFile]:
         sources = {}
         for path in self._scripts:
             with contextlib.suppress(UnreadableFile):
-                sources[path] = Source(TextFile.read(path))
+                sources[path] = ScriptFile(TextFile.read(path))
         return sources
 
     @cached_property

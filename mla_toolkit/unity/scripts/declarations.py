@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from mla_toolkit.places import Place
 from mla_toolkit.unity.scripts import syntax
-from mla_toolkit.unity.scripts.source import Source
+from mla_toolkit.unity.scripts.source import ScriptFile
 from mla_toolkit.unity.scripts.syntax import child, children, kind_of, part, text
 
 if TYPE_CHECKING:
@@ -176,7 +176,7 @@ def _scope(declaration: Node) -> Node:
 class TypePart:
     """One declaration of a class, struct or enum. A partial class has several."""
 
-    def __init__(self, source: Source, node: Node, namespace: str) -> None:
+    def __init__(self, source: ScriptFile, node: Node, namespace: str) -> None:
         self.source, self.node, self.namespace = source, node, namespace
         self.name = text(part(node, "name"))
         self.members = children(part(node, "body"))
@@ -206,7 +206,7 @@ class TypePart:
                 yield Field(name, self, member, part(variables, "type"), value)
 
 
-def declared_types(source: Source) -> list[TypePart]:
+def declared_types(source: ScriptFile) -> list[TypePart]:
     found = []
     pending = [(source.root, "")]
     for parent, namespace in pending:

@@ -30,7 +30,7 @@ def _language() -> Language:
     return Language(tree_sitter_c_sharp.language())
 
 
-class Source:
+class ScriptFile:
     def __init__(self, file: TextFile) -> None:
         self.file = file
 

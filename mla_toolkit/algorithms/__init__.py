@@ -1,0 +1,1 @@
+"""The trainers. Each holds only what sets it apart; `learning` has the rest."""

@@ -1,0 +1,78 @@
+"""The SAC objective as pure functions; docs/sac.md writes it out.
+
+Whatever has a value for each row is [rows, 1], so nothing broadcasts by accident. `real` is 1 on
+rows that hold a step and 0 on padding, or None where there is no padding.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mla_toolkit.learning.branches import total
+from mla_toolkit.learning.policy import LOG_SIGMA_RANGE
+
+DISCRETE_TARGET_SHARE = 0.2  # of the largest entropy that the legal actions allow
+_LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+def average(terms: Sequence[Tensor]) -> Tensor:
+    return total(terms) * (1.0 / len(terms))
+
+
+def row_mean(values: Tensor, real: Tensor | None) -> Tensor:
+    if len(values.shape) != 2 or values.shape[1] != 1:
+        raise ValueError(f"expected [rows, 1], got {tuple(values.shape)}")
+    if real is None:
+        return values.mean()
+    return (values * real).sum() / real.sum().clamp(min=1.0)
+
+
+def squashed_sample(mean: Tensor, log_sigma: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """An action in [-1, 1], and the estimate -log pi(action) of the policy's entropy."""
+    log_sigma = log_sigma.clamp(*LOG_SIGMA_RANGE)
+    unsquashed = mean + log_sigma.exp() * noise
+    action = unsquashed.tanh()
+    # log(1 - tanh(u)^2), in a form that stays exact where tanh rounds to 1.
+    log_slope = 2.0 * ((1.0 + action.abs()).log() - unsquashed.abs())
+    surprise = (0.5 * noise * noise + _LOG_SQRT_TWO_PI) + log_sigma + log_slope
+    return action, surprise.sum(dim=1, keepdim=True)
+
+
+def discrete_entropy(log_probabilities: Tensor) -> Tensor:
+    return -(log_probabilities.exp() * log_probabilities).sum(dim=1, keepdim=True)
+
+
+def discrete_entropy_target(legal_count: Tensor) -> Tensor:
+    return DISCRETE_TARGET_SHARE * legal_count.log()
+
+
+def q_backup(reward: Tensor, done: Tensor | None, gamma: float, next_value: Tensor) -> Tensor:
+    """`done` is None for reward signals whose return runs on past the end of an episode."""
+    future = gamma * next_value
+    return reward + (future if done is None else (1.0 - done) * future)
+
+
+def soft_value(q1: Tensor, q2: Tensor, entropy_bonus: Tensor | float) -> Tensor:
+    """The value network's target. The lower critic keeps errors from feeding on themselves."""
+    return torch.minimum(q1, q2) + entropy_bonus
+
+
+def regression_loss(estimate: Tensor, target: Tensor, real: Tensor | None) -> Tensor:
+    error = estimate - target.detach()
+    return 0.5 * row_mean(error * error, real)
+
+
+def policy_loss(
+    q_values: Sequence[Tensor], entropy_bonus: Tensor | float, real: Tensor | None
+) -> Tensor:
+    """`q_values` has an entry for each critic and reward signal."""
+    return -row_mean(average(q_values) + entropy_bonus, real)
+
+
+def coefficient_loss(
+    log_coefficient: Tensor, entropy: Tensor, target: Tensor | float, real: Tensor | None
+) -> Tensor:
+    """Its gradient lowers the coefficient while the entropy is above its target."""
+    return log_coefficient.sum() * row_mean(entropy.detach() - target, real)

@@ -1,0 +1,118 @@
+"""The arrays under a replay: a row holds an observation, and the step taken from it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.steps import Steps
+
+# Levels between black and white. A grey pixel is the mean of three 8-bit channels.
+_LEVELS: dict[np.dtype, int] = {np.dtype(np.uint8): 255, np.dtype(np.uint16): 3 * 255}
+_IMAGE_TYPES: list[np.dtype] = [*_LEVELS, np.dtype(np.float32)]
+_ROUNDING = 1e-6  # what float32 leaves of a level after dividing and averaging
+
+
+@dataclass(frozen=True)
+class StepShape:
+    sensors: tuple[tuple[int, ...], ...]
+    continuous: int
+    layout: BranchLayout
+
+    def blank_batch(self, rows: int, streams: int) -> Batch[np.ndarray]:
+        sensors = list(self.sensors)
+        actions = (self.continuous,), (len(self.layout.sizes),), (self.layout.width,)
+        shapes = Batch[tuple[int, ...]](sensors, sensors, *actions, (1,), [(1,)] * streams)
+        return shapes.map(lambda shape: np.zeros((rows, *shape), np.float32))
+
+
+def _decoded(stored: np.ndarray) -> np.ndarray:
+    levels = _LEVELS.get(stored.dtype)
+    return stored if levels is None else np.divide(stored, np.float32(levels), dtype=np.float32)
+
+
+def _encoded(values: np.ndarray, dtype: np.dtype) -> np.ndarray | None:
+    """`values` as `dtype`, or None if that would lose anything."""
+    levels = _LEVELS.get(dtype)
+    if levels is None:
+        return values
+    stored = np.rint(values.clip(0, 1) * np.float32(levels)).astype(dtype)
+    return stored if np.abs(_decoded(stored) - values).max() <= _ROUNDING else None
+
+
+class Rows:
+    def __init__(self, shape: StepShape, capacity: int) -> None:
+        self._shape = shape
+        self._sensors = [f"sensor_{index}" for index in range(len(shape.sensors))]
+        sizes = shape.layout.sizes
+        # The system hands out zeroed pages only as they are written to.
+        self.columns: dict[str, np.ndarray] = {
+            name: np.zeros((capacity, *sensor), np.uint8 if len(sensor) == 3 else np.float32)
+            for name, sensor in zip(self._sensors, shape.sensors, strict=True)
+        } | {
+            "continuous": np.zeros((capacity, shape.continuous), np.float32),
+            "discrete": np.zeros((capacity, len(sizes)), np.min_scalar_type(max(sizes, default=0))),
+            "legal": np.zeros((capacity, math.ceil(shape.layout.width / 8)), np.uint8),
+            "reward": np.zeros((capacity, 1), np.float32),
+        }
+        self._used = 0
+
+    def write(self, rows: np.ndarray, steps: Steps) -> None:
+        """`rows` has an entry for each step, and one more if the last outcome is to be kept."""
+        for name, sensor in zip(self._sensors, steps.observations, strict=True):
+            while (stored := _encoded(sensor[: len(rows)], self.columns[name].dtype)) is None:
+                self._widen(name)
+            self.columns[name][rows] = stored
+        taken = rows[: len(steps)]
+        self.columns["continuous"][taken] = steps.continuous
+        self.columns["discrete"][taken] = steps.discrete
+        self.columns["legal"][taken] = np.packbits(steps.legal, axis=1)
+        self.columns["reward"][taken, 0] = steps.reward
+        self._used = max(self._used, int(rows.max()) + 1)
+
+    def _widen(self, name: str) -> None:
+        narrow = self.columns[name]
+        wide = np.zeros(narrow.shape, _IMAGE_TYPES[_IMAGE_TYPES.index(narrow.dtype) + 1])
+        factor = _LEVELS.get(wide.dtype, 1) / _LEVELS[narrow.dtype]
+        np.multiply(narrow[: self._used], factor, out=wide[: self._used], casting="unsafe")
+        self.columns[name] = wide
+
+    def read(self, rows: np.ndarray, next_rows: np.ndarray, done: np.ndarray) -> Batch[np.ndarray]:
+        columns = self.columns
+        width = self._shape.layout.width
+        legal = columns["legal"].take(rows, axis=0)
+        return Batch(
+            [_decoded(columns[name].take(rows, axis=0)) for name in self._sensors],
+            [_decoded(columns[name].take(next_rows, axis=0)) for name in self._sensors],
+            columns["continuous"].take(rows, axis=0),
+            columns["discrete"].take(rows, axis=0).astype(np.float32),
+            (np.unpackbits(legal, axis=1, count=width) if width else legal).astype(np.float32),
+            done.astype(np.float32).reshape(-1, 1),
+            [columns["reward"].take(rows, axis=0)],
+        )
+
+    def saved(self) -> dict[str, np.ndarray]:
+        return {name: column[: self._used] for name, column in self.columns.items()}
+
+    def restore(self, saved: Mapping[str, np.ndarray], order: np.ndarray) -> None:
+        """Fill the first rows with the saved rows listed in `order`."""
+        for name, column in self.columns.items():
+            stored = saved[name]
+            is_image = column.ndim == 4
+            allowed = _IMAGE_TYPES if is_image else [column.dtype]
+            if stored.shape[1:] != column.shape[1:] or stored.dtype not in allowed:
+                raise ValueError(f"its {name} has shape {stored.shape[1:]}, not {column.shape[1:]}")
+            if stored.size and not np.isfinite([stored.min(), stored.max()]).all():
+                raise ValueError(f"its {name} holds NaN or infinite values")
+            if stored.dtype != column.dtype:
+                column = self.columns[name] = np.zeros(column.shape, stored.dtype)
+            stored.take(order, axis=0, out=column[: len(order)], mode="clip")
+        self._used = len(order)
+
+
+def oldest_first(written: int, stored: int, most: int) -> np.ndarray:
+    """The positions of the newest `most` entries of a ring that holds `stored` of `written`."""
+    return np.arange(written - min(stored, most), written) % max(stored, 1)

@@ -1,0 +1,83 @@
+"""Replay for policies with memory."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape, oldest_first
+from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.steps import Steps
+
+
+class SequenceReplay:
+    """A ring of whole sequences, so that every sample starts where a stored memory belongs."""
+
+    def __init__(
+        self, shape: StepShape, capacity: int, sequence_length: int, memory_size: int
+    ) -> None:
+        self.sequence_length = sequence_length
+        self._capacity = max(capacity // sequence_length, 1)
+        self._stride = sequence_length + 1
+        self._rows = Rows(shape, self._capacity * self._stride)
+        self._slots = {
+            "length": np.zeros(self._capacity, np.int32),
+            "done": np.zeros(self._capacity, bool),
+            "actor_memory": np.zeros((self._capacity, memory_size), np.float32),
+            "critic_memory": np.zeros((self._capacity, memory_size), np.float32),
+        }
+        self._written = 0
+
+    def __len__(self) -> int:
+        return int(self._slots["length"][: self._written].sum())
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (*self._slots.values(), *self._rows.columns.values()))
+
+    def can_fill(self, batch_size: int) -> bool:
+        return self._written >= min(self._sequences_in(batch_size), self._capacity)
+
+    def _sequences_in(self, batch_size: int) -> int:
+        return max(batch_size // self.sequence_length, 1)
+
+    def add(self, steps: Steps) -> None:
+        for start in range(0, len(steps), self.sequence_length):
+            sequence = steps.part(start, start + self.sequence_length)
+            if sequence.actor_memory is None or sequence.critic_memory is None:
+                raise ValueError("sequences need the memories that they start from")
+            slot = self._written % self._capacity
+            self._rows.write(slot * self._stride + np.arange(len(sequence) + 1), sequence)
+            self._slots["length"][slot] = len(sequence)
+            self._slots["done"][slot] = sequence.done
+            self._slots["actor_memory"][slot] = sequence.actor_memory[0]
+            self._slots["critic_memory"][slot] = sequence.critic_memory[0]
+            self._written += 1
+
+    def batches(
+        self, count: int, batch_size: int, random: np.random.Generator
+    ) -> Iterator[Batch[np.ndarray]]:
+        stored = min(self._written, self._capacity)
+        for _ in range(count):
+            yield self._read(random.integers(stored, size=self._sequences_in(batch_size)))
+
+    def _read(self, slots: np.ndarray) -> Batch[np.ndarray]:
+        last = self._slots["length"][slots, None] - 1
+        times = np.arange(last.max() + 1)  # padding past the longest sequence would be wasted work
+        rows = (slots[:, None] * self._stride + np.minimum(times, last)).ravel()
+        batch = self._rows.read(rows, rows + 1, self._slots["done"][slots, None] & (times == last))
+        batch.real = (times <= last).astype(np.float32).reshape(-1, 1)
+        batch.actor_memory = self._slots["actor_memory"][None, slots]
+        batch.critic_memory = self._slots["critic_memory"][None, slots]
+        batch.sequence_length = len(times)
+        return batch
+
+    def saved(self) -> dict[str, np.ndarray]:
+        slots = {name: array[: self._written] for name, array in self._slots.items()}
+        return {**self._rows.saved(), **slots, "written": np.array(self._written)}
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        order = oldest_first(int(saved["written"]), len(saved["length"]), self._capacity)
+        self._rows.restore(saved, (order[:, None] * self._stride + np.arange(self._stride)).ravel())
+        for name, array in self._slots.items():
+            array[: len(order)] = saved[name][order]
+        self._written = len(order)

@@ -1,0 +1,112 @@
+"""Replay for policies without memory."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape, oldest_first
+from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.steps import Steps
+
+_VALUES_AT_ONCE = 1 << 15  # small batches are drawn several at a time, to share numpy's overhead
+
+
+class TransitionReplay:
+    """A ring of rows, each linked to the row that holds its next observation.
+
+    A trajectory's last observation waits in a row of its own. When the agent's next trajectory
+    starts from it, that row gets its step, so every observation is stored once.
+    """
+
+    sequence_length = 0  # in a file, this tells the two kinds of replay apart
+
+    def __init__(self, shape: StepShape, capacity: int, keep_final: bool = True) -> None:
+        """`keep_final`: store the observation that ends an episode, which only curiosity reads."""
+        self._capacity = capacity + 1
+        self._keep_final = keep_final
+        self._rows = Rows(shape, self._capacity)
+        self._row_size = sum(int(np.prod(sensor)) for sensor in shape.sensors)
+        # 0: no step yet. Otherwise the next row plus one, negated where the episode ended.
+        self._links = np.zeros(self._capacity, np.int32)
+        self._written = 0
+        self._transitions = 0
+        self._waiting: dict[int, int] = {}  # hash of an observation -> when its row was written
+
+    def __len__(self) -> int:
+        return self._transitions
+
+    @property
+    def nbytes(self) -> int:
+        return self._links.nbytes + sum(column.nbytes for column in self._rows.columns.values())
+
+    def can_fill(self, batch_size: int) -> bool:
+        return self._transitions >= batch_size or self._written >= self._capacity
+
+    def add(self, steps: Steps) -> None:
+        if len(steps) >= self._capacity:
+            steps = steps.part(len(steps) - self._capacity + 1, len(steps))
+        count = len(steps) + (self._keep_final or not steps.done)
+        waiting = self._waiting.pop(_fingerprint(steps, 0), None)
+        continues = waiting is not None and waiting >= self._written + count - self._capacity
+        positions = np.arange(count) + (self._written - continues)
+        rows = positions % self._capacity
+        self._transitions += len(steps) - np.count_nonzero(self._links[rows[int(continues) :]])
+        if continues and waiting is not None:
+            rows[0] = waiting % self._capacity
+        self._rows.write(rows, steps)
+        links = np.append(rows[1:] + 1, 0)
+        if steps.done:
+            links[len(steps) - 1] = -(rows[-1] + 1)
+        else:
+            self._waiting[_fingerprint(steps, -1)] = int(positions[-1])
+        self._links[rows] = links
+        self._written = int(positions[-1]) + 1
+        self._forget_overwritten()
+
+    def _forget_overwritten(self) -> None:
+        while self._waiting:
+            key, position = next(iter(self._waiting.items()))
+            if position >= self._written - self._capacity:
+                return
+            del self._waiting[key]
+
+    def batches(
+        self, count: int, batch_size: int, random: np.random.Generator
+    ) -> Iterator[Batch[np.ndarray]]:
+        at_once = max(_VALUES_AT_ONCE // (batch_size * self._row_size), 1)
+        for first in range(0, count, at_once):
+            drawn = self._draw(min(at_once, count - first) * batch_size, random)
+            for start in range(0, len(drawn.done), batch_size):
+                yield _rows_of(drawn, slice(start, start + batch_size))
+
+    def _draw(self, count: int, random: np.random.Generator) -> Batch[np.ndarray]:
+        stored = min(self._written, self._capacity)
+        rows = random.integers(stored, size=count)
+        links = self._links[rows]
+        while len(stepless := np.flatnonzero(links == 0)):
+            rows[stepless] = random.integers(stored, size=len(stepless))
+            links[stepless] = self._links[rows[stepless]]
+        return self._rows.read(rows, np.abs(links) - 1, links < 0)
+
+    def saved(self) -> dict[str, np.ndarray]:
+        links = self._links[: self._written]
+        return {**self._rows.saved(), "links": links, "written": np.array(self._written)}
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Take the newest rows that fit. A link points to a newer row, so none is left dangling."""
+        links = saved["links"]
+        order = oldest_first(int(saved["written"]), len(links), self._capacity)
+        self._rows.restore(saved, order)
+        moved_to = np.zeros(len(links) + 1, np.int32)
+        moved_to[order + 1] = np.arange(1, len(order) + 1)
+        self._links[: len(order)] = np.sign(links[order]) * moved_to[np.abs(links[order])]
+        self._written = len(order)
+        self._transitions = np.count_nonzero(self._links[: len(order)])
+
+
+def _fingerprint(steps: Steps, row: int) -> int:
+    return hash(tuple(sensor[row].tobytes() for sensor in steps.observations))
+
+
+def _rows_of(batch: Batch[np.ndarray], rows: slice) -> Batch[np.ndarray]:
+    return batch.map(lambda array: array[rows])

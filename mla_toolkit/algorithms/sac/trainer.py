@@ -1,0 +1,229 @@
+"""`trainer_type: hardened_sac`: from trajectories to replay, updates and checkpoints."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mlagents.torch_utils import default_device
+from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
+from mlagents.trainers.buffer import BufferKey
+from mlagents.trainers.torch_entities.networks import SimpleActor
+from mlagents.trainers.trainer.off_policy_trainer import OffPolicyTrainer
+from mlagents.trainers.trajectory import Trajectory
+from mlagents_envs.base_env import BehaviorSpec
+from mlagents_envs.logging_util import get_logger
+from mlagents_envs.timers import timed
+
+from mla_toolkit.algorithms.sac import refusals
+from mla_toolkit.algorithms.sac.critic_memory import CriticMemory
+from mla_toolkit.algorithms.sac.optimizer import HardenedSACOptimizer
+from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
+from mla_toolkit.algorithms.sac.replay.store import Replay, ReplayStore
+from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
+from mla_toolkit.algorithms.sac.saved_state import PROGRESS_KEY
+from mla_toolkit.algorithms.sac.screening import Screening
+from mla_toolkit.algorithms.sac.settings import TRAINER_NAME
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning import reward_signals
+from mla_toolkit.learning.policy import QuickPolicy
+from mla_toolkit.learning.steps import Steps
+from mla_toolkit.learning.update_guard import GuardedTrainer
+
+logger = get_logger(__name__)
+
+_VALUE_SAMPLES_PER_SUMMARY = 20
+
+
+class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
+    optimizer: HardenedSACOptimizer
+    replay: Replay
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.is_training:
+            refusals.check_settings(self.brain_name, self.trainer_settings)
+        self._screening = Screening(self.brain_name)
+        self._critic_memory = CriticMemory()
+        self._next_value_sample = 0
+        self._thread_failure: Exception | None = None
+
+    @staticmethod
+    def get_trainer_name() -> str:
+        return TRAINER_NAME
+
+    def create_policy(
+        self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
+    ) -> QuickPolicy:
+        refusals.check_spec(self.brain_name, behavior_spec)
+        settings = self.trainer_settings.network_settings
+        squashed = {"conditional_sigma": True, "tanh_squash": True}
+        policy = QuickPolicy(self.seed, behavior_spec, settings, SimpleActor, squashed)
+        policy.behavior_name = self.brain_name
+        policy.before_acting = self._raise_thread_failure
+        return policy
+
+    def create_optimizer(self) -> HardenedSACOptimizer:
+        return HardenedSACOptimizer(self.policy, self.trainer_settings, self.guard)
+
+    def get_policy(self, name_behavior_id: str) -> QuickPolicy:
+        return self.policy
+
+    def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: QuickPolicy) -> None:
+        if self.policy is not None:
+            self._add_team(policy)
+            return
+        super().add_policy(parsed_behavior_id, policy)
+        self.optimizer.progress.resume_counters(self._step)
+        if not self.is_training:
+            return
+        logger.info(f"{self.brain_name}: hardened SAC updates on {self.optimizer.path}.")
+        restored = self.model_saver.restored
+        resumed = restored is not None and restored.resumed
+        if restored is not None and resumed and PROGRESS_KEY not in restored.keys:
+            logger.warning(
+                f"{self.brain_name}: stock SAC does not save the entropy coefficient, so it starts"
+                f" afresh at init_entcoef ({self.hyperparameters.init_entcoef})."
+            )
+        self._store = ReplayStore(Path(self.artifact_path), self.optimizer.step_shape)
+        if resumed and self.hyperparameters.save_replay_buffer:
+            self.replay = self._store.load(self._empty_replay)
+        else:
+            self.replay = self._empty_replay()
+
+    def _add_team(self, policy: QuickPolicy) -> None:
+        """Stock starts over from the new team's random weights. Here teams share one actor."""
+        logger.warning(
+            f"{self.brain_name} has several teams and no self_play, so they all train one policy."
+        )
+        policy.share_actor(self.policy)
+
+    def _empty_replay(self) -> Replay:
+        settings, shape = self.trainer_settings, self.optimizer.step_shape
+        wanted = self.hyperparameters.buffer_size
+        try:
+            if self.policy.use_recurrent:
+                length = self.policy.sequence_length
+                capacity = min(wanted, length * settings.max_steps)
+                return SequenceReplay(shape, capacity, length, self.policy.m_size)
+            keep_final = any(s.ignore_done for s in self.optimizer.reward_signals.values())
+            # A run stores at most two rows a step, so a larger ring would never fill.
+            capacity = min(wanted, 2 * (settings.max_steps + settings.time_horizon))
+            return TransitionReplay(shape, capacity, keep_final)
+        except MemoryError as error:
+            raise ToolkitError(
+                f"{self.brain_name}: a replay of {wanted:,} steps does not fit in memory.",
+                "Lower hyperparameters > buffer_size, or use smaller observations.",
+            ) from error
+
+    def advance(self) -> None:
+        """On its own thread, a failure is handed to the main one, which would otherwise hang."""
+        if self._thread_failure is not None:
+            for queue in self.trajectory_queues:
+                while not queue.empty():
+                    queue.get_nowait()
+            time.sleep(0.01)
+            return
+        try:
+            super().advance()
+        except Exception as error:
+            if not self.threaded:
+                raise
+            self._thread_failure = error
+
+    def _raise_thread_failure(self) -> None:
+        if self._thread_failure is not None:
+            raise self._thread_failure
+
+    def end_episode(self) -> None:
+        super().end_episode()
+        self._critic_memory.clear()
+
+    def _process_trajectory(self, trajectory: Trajectory) -> None:
+        super()._process_trajectory(trajectory)
+        agent = trajectory.agent_id
+        self._warn_if_group_reward(
+            {BufferKey.GROUP_REWARD: [s.group_reward for s in trajectory.steps]}
+        )
+        steps = Steps.from_trajectory(trajectory, self.optimizer.networks.layout)
+        parts = self._screening.usable_parts(steps, agent, self.policy.behavior_spec)
+        self.collected_rewards["environment"][agent] += self._screening.own_return(trajectory)
+        for part in parts:
+            self._absorb(part, agent)
+        if trajectory.done_reached:
+            self._update_end_episode_stats(agent, self.optimizer)
+            self._critic_memory.forget(agent)
+            for returns in self.collected_rewards.values():
+                returns.pop(agent, None)  # games that spawn agents never reuse an id
+
+    def _absorb(self, steps: Steps, agent: str) -> None:
+        optimizer, batch = self.optimizer, steps.as_batch()
+        if self.is_training:
+            optimizer.networks.update_normalization(batch.observations)
+        streams = reward_signals.rewards(optimizer.reward_signals, batch)
+        for name, stream in zip(optimizer.reward_signals, streams, strict=True):
+            self.collected_rewards[name][agent] += float(stream.sum())
+        if self.policy.use_recurrent:
+            optimizer.networks.share_normalization()
+            steps.critic_memory = self._critic_memory.trace(
+                optimizer.critic, agent, batch.observations, self.policy.sequence_length
+            )
+        if self._step >= self._next_value_sample:
+            self._report_values(steps)
+        if self.is_training:  # past max_steps too: a resumed run goes on from these
+            self.replay.add(steps)
+
+    @torch.no_grad()
+    def _report_values(self, steps: Steps) -> None:
+        """They serve only this statistic, so a sample of the trajectories will do."""
+        self._next_value_sample = self._step + self.summary_freq // _VALUE_SAMPLES_PER_SUMMARY
+        self.optimizer.networks.share_normalization()
+        device = default_device()
+        sensors = [torch.as_tensor(sensor[:-1], device=device) for sensor in steps.observations]
+        memory = None
+        if steps.critic_memory is not None:
+            memory = torch.as_tensor(steps.critic_memory[None, :1], device=device)
+        values, _ = self.optimizer.critic.critic_pass(sensors, memory, len(steps))
+        for name, value in values.items():
+            title = self.optimizer.reward_signals[name].name.capitalize()
+            self._stats_reporter.add_stat(f"Policy/{title} Value", value.mean().item())
+
+    def _is_ready_update(self) -> bool:
+        optimizer = self.optimizer
+        owed = optimizer.updates.owed(self._step) or self._signal_updates_owed()
+        return owed > 0 and self.replay.can_fill(self.hyperparameters.batch_size)
+
+    def _signal_updates_owed(self) -> int:
+        learns = any(name != reward_signals.EXTRINSIC for name in self.optimizer.reward_signals)
+        return self.optimizer.signal_updates.owed(self._step) if learns else 0
+
+    @timed
+    def _update_policy(self) -> bool:
+        self.cumulative_returns_since_policy_update.clear()
+        optimizer, size = self.optimizer, self.hyperparameters.batch_size
+        owed = optimizer.updates.owed(self._step)
+        for batch in self.replay.batches(owed, size, optimizer.random):
+            optimizer.learn(batch)
+            optimizer.updates.done += 1
+            if optimizer.bc_module:
+                self._add_stats(optimizer.bc_module.update())
+        self._add_stats(optimizer.take_stats())
+        for batch in self.replay.batches(self._signal_updates_owed(), size, optimizer.random):
+            buffer = reward_signals.agent_buffer(batch, reward_signals.real_rows(batch))
+            self._add_stats(optimizer.update_reward_signals(buffer))
+            optimizer.signal_updates.done += 1
+        return owed > 0
+
+    def _add_stats(self, stats: dict[str, float]) -> None:
+        for name, value in stats.items():
+            if np.isfinite(value):
+                self._stats_reporter.add_stat(name, float(value))
+
+    def _snapshot(self) -> dict[str, Any]:
+        self.optimizer.networks.share_normalization()
+        return super()._snapshot()
+
+    def _save_extras(self) -> None:
+        if self.hyperparameters.save_replay_buffer:
+            self._store.save(self.replay)

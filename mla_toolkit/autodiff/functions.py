@@ -1,0 +1,151 @@
+"""Torch's free functions on symbols, and reverse-mode differentiation."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from mla_toolkit.autodiff.program import SWISH, SWISH_GRADIENT
+from mla_toolkit.autodiff.symbol import TORCH_FUNCTIONS, Operand, Symbol
+
+Function = TypeVar("Function", bound=Callable[..., Symbol])
+
+_WIDE = 48  # inputs from which sharing a product saves more than adding it up costs
+
+
+def as_matrix(parameter: torch.Tensor) -> torch.Tensor:
+    """How the graph sees a parameter and its gradient: a vector is one row."""
+    return torch.atleast_2d(parameter)
+
+
+def _implements(torch_function: object) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        TORCH_FUNCTIONS[torch_function] = function
+        return function
+
+    return register
+
+
+@_implements(torch.nn.functional.silu)
+def _swish(x: Symbol, inplace: bool) -> Symbol:
+    if x.graph.torch_swish:
+        return x.emit(SWISH).derives(x, lambda g: x.filled(g).emit(SWISH_GRADIENT, x.name))
+    gate = x.emit("Sigmoid")
+    swish = x.emit("Mul", gate.name)
+    return swish.derives(x, lambda g: g * (gate + swish * (1.0 - gate)))
+
+
+@_implements(torch.minimum)
+def _minimum(a: Symbol, b: Symbol) -> Symbol:
+    smaller = a.emit("Min", b.name)
+    return smaller.derives(a, _only_for_targets).derives(b, _only_for_targets)
+
+
+def _only_for_targets(_: Operand) -> Operand:
+    raise NotImplementedError("the objective differentiates no minimum")
+
+
+@_implements(torch.log_softmax)
+def _log_softmax(x: Symbol, dim: int) -> Symbol:
+    result = x.emit("LogSoftmax", axis=dim)
+    return result.derives(
+        x, lambda g: g - result.exp() * result.filled(g).sum(dim=dim, keepdim=True)
+    )
+
+
+@_implements(torch.cat)
+def _join_columns(parts: Sequence[Symbol], dim: int) -> Symbol:
+    first, *rest = parts
+    if not rest:
+        return first
+    shape = (first.shape[0], sum(part.shape[1] for part in parts))
+    result = first.emit("Concat", *(part.name for part in rest), axis=dim, shape=shape)
+    result.joined_from = parts
+    for part, columns in _columns(parts):
+        result.derives(part, lambda g, columns=columns: result.filled(g)[:, columns])  # type: ignore[misc]
+    return result
+
+
+def _columns(parts: Sequence[Symbol]) -> list[tuple[Symbol, slice]]:
+    ends = np.cumsum([part.shape[1] for part in parts]).tolist()
+    return [(part, slice(end - part.shape[1], end)) for part, end in zip(parts, ends, strict=True)]
+
+
+@_implements(torch.nn.functional.linear)
+def _linear(x: Symbol, weight_tensor: torch.Tensor, bias_tensor: torch.Tensor) -> Symbol:
+    weight, bias = (Symbol.reading(x.graph, as_matrix(t)) for t in (weight_tensor, bias_tensor))
+    # A critic sees the same observations beside two actions: by parts, their product is shared,
+    # and the gradient for the actions alone is cheap.
+    parts = _columns(x.joined_from or [x])
+    result = bias
+    for part, columns in parts if x.shape[1] >= _WIDE else _columns([x]):
+        result = _affine(part, weight[:, columns], result)
+
+    def to_part(part: Symbol, columns: slice) -> None:
+        block = weight[:, columns].name
+        result.derives(part, lambda g: result.filled(g).emit("Gemm", block, shape=part.shape))
+
+    for part, columns in parts:
+        to_part(part, columns)
+    result.derives(weight, lambda g: _sum_of_outer_products(result.filled(g), x))
+    ones = x.new_tensor(np.ones((1, x.shape[0])))
+    return result.derives(
+        bias, lambda g: ones.emit("Gemm", result.filled(g).name, shape=bias.shape)
+    )
+
+
+# onnxruntime has quick kernels for a product with one row or column, but not if it is transposed.
+
+
+def _affine(x: Symbol, weight: Symbol, offset: Symbol) -> Symbol:
+    outputs, inputs = weight.shape
+    shape = (x.shape[0], outputs)
+    if outputs == 1:
+        return x.emit("Gemm", weight.reshaped(inputs, 1).name, offset.name, shape=shape)
+    return x.emit("Gemm", weight.name, offset.name, transB=1, shape=shape)
+
+
+def _sum_of_outer_products(left: Symbol, right: Symbol) -> Symbol:
+    (rows, height), width = left.shape, right.shape[1]
+    if height == 1:
+        return left.reshaped(1, rows).emit("Gemm", right.name, shape=(1, width))
+    if 4 * width <= height:  # transposing the narrow side and the result is cheaper
+        return _sum_of_outer_products(right, left).emit("Transpose", shape=(height, width))
+    return left.emit("Gemm", right.name, transA=1, shape=(height, width))
+
+
+def differentiate(loss: Symbol, wanted: Sequence[Symbol]) -> list[Symbol | None]:
+    """The gradient of `loss` for each of `wanted`, or None where it has no effect on the loss."""
+    names = {symbol.name for symbol in wanted}
+    order: list[Symbol] = []  # of the symbols that depend on a wanted one, sources first
+    matters: dict[Symbol, bool] = {}
+
+    def visit(symbol: Symbol) -> bool:
+        if symbol not in matters:
+            reached = [visit(source) for source, _ in symbol.sources]
+            matters[symbol] = any(reached) or symbol.name in names
+            if matters[symbol]:
+                order.append(symbol)
+        return matters[symbol]
+
+    visit(loss)
+    pending: dict[Symbol, Operand] = {loss: 1.0}
+    found: dict[str, Operand] = {}
+    for symbol in reversed(order):
+        gradient = pending.pop(symbol)
+        if symbol.name in names:
+            _accumulate(found, symbol.name, gradient)
+        for source, pullback in symbol.sources:
+            if matters[source]:
+                _accumulate(pending, source, pullback(gradient))
+    return [
+        symbol.filled(found[symbol.name]) if symbol.name in found else None for symbol in wanted
+    ]
+
+
+Key = TypeVar("Key")
+
+
+def _accumulate(sums: dict[Key, Operand], key: Key, term: Operand) -> None:
+    sums[key] = sums[key] + term if key in sums else term

@@ -1,0 +1,1 @@
+"""What all trainers share: acting, weights, gradients, guards and saving."""

@@ -1,0 +1,149 @@
+"""Choosing actions at a fraction of stock's cost, with stock's actor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from mlagents.torch_utils import default_device
+from mlagents.trainers.policy.torch_policy import TorchPolicy
+from mlagents.trainers.torch_entities import distributions
+from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
+from mlagents.trainers.torch_entities.networks import SimpleActor
+from mlagents_envs.base_env import ActionTuple, DecisionSteps
+from mlagents_envs.logging_util import get_logger
+
+from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.steps import as_float32
+from mla_toolkit.upstream.network_parts import branch_heads, gaussian_head
+
+logger = get_logger(__name__)
+
+LOG_SIGMA_RANGE = (-20.0, 2.0)  # stock's, which exported models apply too
+_EPSILON = distributions.EPSILON  # PPO's ratios start at 1 only with stock's own formulas
+_PPO_RANGE = 3.0  # PPO and POCA clip actions to this, then divide by it
+_TWO_PI = 2 * math.pi
+
+
+def draw_generator() -> np.random.Generator:
+    """A generator of its own that follows from the run's seed, which mlagents gives to numpy."""
+    return np.random.default_rng(np.random.randint(2**31, size=4))
+
+
+def _finite(tensor: torch.Tensor) -> np.ndarray:
+    """An absurd observation gives a neutral action, not a crash. Its step is not learned from."""
+    array = tensor.cpu().numpy()
+    return array if math.isfinite(array.sum()) else np.nan_to_num(array, posinf=0.0, neginf=0.0)
+
+
+class QuickPolicy(TorchPolicy):
+    """Runs the network in torch and samples in numpy, for SAC, PPO and POCA actors."""
+
+    actor: SimpleActor
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.behavior_name = "The behavior"
+        self.before_acting: Callable[[], None] | None = None
+        self._layout = BranchLayout(tuple(self.behavior_spec.action_spec.discrete_branches))
+        self._gaussian = gaussian_head(self.actor)
+        self._branches = branch_heads(self.actor)
+        self._squashed = not self.actor.action_model.clip_action
+        self._random = draw_generator()
+        self._reported_branches: set[int] = set()
+
+    def share_actor(self, other: "QuickPolicy") -> None:
+        self.actor, self._gaussian, self._branches = other.actor, other._gaussian, other._branches
+
+    def get_weights(self) -> dict[str, torch.Tensor]:
+        # Stock's deep copy would take along the whole buffer that the weights are views of.
+        return {name: tensor.clone() for name, tensor in self.actor.state_dict().items()}
+
+    def evaluate(
+        self, decision_requests: DecisionSteps, global_agent_ids: list[str]
+    ) -> dict[str, Any]:
+        if self.before_acting:
+            self.before_acting()
+        outputs: dict[str, Any] = {}
+        with torch.no_grad(), np.errstate(all="ignore"):
+            hidden = self._hidden(decision_requests, global_agent_ids, outputs)
+            raw, sent, continuous_log_p, entropy = self._choose_continuous(hidden)
+            discrete, discrete_log_p = self._choose_discrete(hidden, decision_requests, entropy)
+        if not self._squashed:  # SAC learns nothing from the probabilities at acting time
+            outputs["log_probs"] = LogProbsTuple(continuous_log_p, discrete_log_p)
+        actions = {"action": ActionTuple(raw, discrete), "env_action": ActionTuple(sent, discrete)}
+        return outputs | actions | {"entropy": entropy}
+
+    def _hidden(
+        self, requests: DecisionSteps, agents: list[str], outputs: dict[str, Any]
+    ) -> torch.Tensor:
+        device = default_device()
+        sensors = [torch.as_tensor(as_float32(sensor), device=device) for sensor in requests.obs]
+        if not self.use_recurrent:
+            return self.actor.network_body(sensors)[0]
+        memories = torch.as_tensor(self.retrieve_memories(agents)[None], device=device)
+        hidden, memories = self.actor.network_body(sensors, memories=memories)
+        outputs["memory_out"] = _finite(memories[0])
+        return hidden
+
+    def _choose_continuous(
+        self, hidden: torch.Tensor
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
+        """The actions as stored and as sent, their log-probabilities, and stock's entropy."""
+        head = self._gaussian
+        if head is None:
+            nothing = np.zeros((len(hidden), 0), np.float32)
+            return nothing, nothing, nothing, np.zeros(len(hidden), np.float32)
+        mean = _finite(head.mu(hidden))
+        if head.conditional_sigma:
+            sigma = np.exp(_finite(head.log_sigma(hidden).clamp_(*LOG_SIGMA_RANGE)))
+        else:
+            sigma = np.exp(_finite(head.log_sigma.detach())).repeat(len(mean), axis=0)
+        raw = mean
+        if not self.network_settings.deterministic:
+            raw = mean + sigma * self._random.standard_normal(mean.shape, dtype=np.float32)
+        variance = sigma * sigma
+        entropy = np.log(_TWO_PI * math.e * variance + _EPSILON).sum(axis=1) * (0.5 / mean.shape[1])
+        if self._squashed:
+            squashed = np.tanh(raw)
+            return squashed, squashed, None, entropy
+        log_p = -((raw - mean) ** 2) / (2 * variance + _EPSILON) - np.log(sigma + _EPSILON)
+        sent = raw.clip(-_PPO_RANGE, _PPO_RANGE) / _PPO_RANGE
+        return raw, sent, log_p - 0.5 * math.log(_TWO_PI), entropy
+
+    def _choose_discrete(
+        self, hidden: torch.Tensor, requests: DecisionSteps, entropy: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The actions and their log-probabilities. Each branch's entropy is added to `entropy`."""
+        actions = np.zeros((len(hidden), len(self._branches)), np.int32)
+        chosen_log_p = np.zeros(actions.shape, np.float32)
+        legal = self._legal(requests)
+        for branch in self._layout.live:
+            logits = _finite(self._branches[branch](hidden))
+            if legal is not None:
+                logits = np.where(legal[:, self._layout.columns[branch]], logits, -np.inf)
+            logits = logits - logits.max(axis=1, keepdims=True)
+            p = np.exp(logits)
+            p /= p.sum(axis=1, keepdims=True)
+            if not self.network_settings.deterministic:
+                logits = logits + self._random.gumbel(size=logits.shape)
+            actions[:, branch] = logits.argmax(axis=1)
+            log_p = np.log(p + _EPSILON)
+            chosen_log_p[:, branch] = log_p[np.arange(len(p)), actions[:, branch]]
+            entropy -= (p * log_p).sum(axis=1)
+        return actions, chosen_log_p
+
+    def _legal(self, requests: DecisionSteps) -> np.ndarray | None:
+        if not self._branches or requests.action_mask is None:
+            return None
+        legal = np.logical_not(np.concatenate(requests.action_mask, axis=1))
+        for row, branch in self._layout.open_dead_ends(legal):
+            if branch not in self._reported_branches:
+                self._reported_branches.add(branch)
+                logger.warning(
+                    f"{self.behavior_name}: agent {requests.agent_id[row]} has every action of"
+                    f" discrete branch {branch} masked, so it must take a forbidden one. Leave at"
+                    " least one action of each branch enabled in WriteDiscreteActionMask."
+                )
+        return legal

@@ -1,0 +1,104 @@
+"""Consecutive steps of one agent as float32 arrays: the form in which experience is stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from mlagents.trainers.trajectory import Trajectory
+
+from mla_toolkit.checkpoints.state import bad_values
+from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.branches import BranchLayout
+
+
+def as_float32(values: Sequence[object] | np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):  # what overflows is dropped later, as infinite
+        return np.asarray(values, dtype=np.float32)
+
+
+def _unusable(rows: np.ndarray) -> np.ndarray:
+    return bad_values(rows).reshape(len(rows), -1).any(axis=1)
+
+
+@dataclass
+class Steps:
+    observations: list[np.ndarray]  # one row more than there are steps: the last step's outcome
+    continuous: np.ndarray
+    discrete: np.ndarray
+    legal: np.ndarray
+    reward: np.ndarray  # the agent's own and its group's
+    done: bool = False  # the episode ended on the last step, and not at a time limit
+    actor_memory: np.ndarray | None = None  # before each step
+    critic_memory: np.ndarray | None = None
+
+    @classmethod
+    def from_trajectory(cls, trajectory: Trajectory, layout: BranchLayout) -> "Steps":
+        steps = trajectory.steps
+        sensors = zip(*(step.obs for step in steps), trajectory.next_obs, strict=True)
+        legal = np.ones((len(steps), layout.width), bool)
+        if layout.width:
+            for row, step in zip(legal, steps, strict=True):
+                if step.action_mask is not None:
+                    np.logical_not(np.concatenate(step.action_mask), out=row)
+            layout.open_dead_ends(legal)
+        remembers = steps[0].memory is not None
+        return cls(
+            [as_float32(sensor) for sensor in sensors],
+            as_float32([step.action.continuous for step in steps]),
+            as_float32([step.action.discrete for step in steps]),
+            legal,
+            as_float32([float(step.reward) + float(step.group_reward) for step in steps]),
+            done=trajectory.done_reached and not trajectory.interrupted,
+            actor_memory=as_float32([step.memory for step in steps]) if remembers else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.reward)
+
+    def part(self, start: int, stop: int) -> "Steps":
+        return Steps(
+            [sensor[start : stop + 1] for sensor in self.observations],
+            self.continuous[start:stop],
+            self.discrete[start:stop],
+            self.legal[start:stop],
+            self.reward[start:stop],
+            self.done and stop >= len(self),
+            None if self.actor_memory is None else self.actor_memory[start:stop],
+            None if self.critic_memory is None else self.critic_memory[start:stop],
+        )
+
+    def usable_parts(self) -> Iterator["Steps"]:
+        """The stretches between steps that touch a NaN, infinite or absurd value."""
+        bad_observations = np.any([_unusable(sensor) for sensor in self.observations], axis=0)
+        bad = bad_observations[:-1] | bad_observations[1:] | _unusable(self.reward)
+        for values in (self.continuous, self.actor_memory, self.critic_memory):
+            if values is not None and values.size:
+                bad |= _unusable(values)
+        start = 0
+        for stop in [*np.flatnonzero(bad).tolist(), len(self)]:
+            if stop > start:
+                yield self.part(start, stop)
+            start = stop + 1
+
+    def first_unusable(self, sensor_names: Sequence[str]) -> str:
+        """Name the value for which steps were left out."""
+        for number, (name, sensor) in enumerate(zip(sensor_names, self.observations, strict=True)):
+            flat = sensor.reshape(len(sensor), -1)
+            for row, index in np.argwhere(bad_values(flat))[:1]:
+                return f"{flat[row, index]:g} at index {index} of sensor {number} ({name})"
+        for reward in self.reward[_unusable(self.reward)][:1]:
+            return f"a reward of {reward:g}"
+        return "a non-finite action or memory"
+
+    def as_batch(self) -> Batch[np.ndarray]:
+        done = np.zeros((len(self), 1), np.float32)
+        done[-1] = self.done
+        return Batch(
+            [sensor[:-1] for sensor in self.observations],
+            [sensor[1:] for sensor in self.observations],
+            self.continuous,
+            self.discrete,
+            as_float32(self.legal),
+            done,
+            [self.reward[:, None]],
+        )

@@ -1,0 +1,1 @@
+"""The one reader of results folders. It needs neither torch nor mlagents."""

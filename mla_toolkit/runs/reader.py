@@ -1,0 +1,97 @@
+"""Finding the models in a run's folder, and the checkpoints that they came from."""
+
+import filecmp
+import re
+from pathlib import Path
+
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.models.reading import behavior_name
+from mla_toolkit.runs.layout import BehaviorFolder
+
+
+def behavior_folders(path: Path) -> list[BehaviorFolder]:
+    """Those with checkpoints or numbered models: `path` itself, or else the ones within it."""
+    if path.name in ("", ".."):
+        path = path.resolve()
+    try:
+        if _holds_a_behavior(own := BehaviorFolder(path)):
+            return [own]
+        inner = (BehaviorFolder(each) for each in sorted(path.iterdir()) if each.is_dir())
+        return [folder for folder in inner if _holds_a_behavior(folder)]
+    except OSError as error:
+        raise ToolkitError(
+            f"Cannot read {error.filename}: {error.strerror}.", "Check the folder's permissions."
+        ) from error
+
+
+def _holds_a_behavior(folder: BehaviorFolder) -> bool:
+    return bool(checkpoints_of(folder) or folder.steps(".onnx"))
+
+
+def checkpoints_of(folder: BehaviorFolder) -> list[Path]:
+    """The latest first."""
+    paths = [folder.latest_checkpoint, *(folder.numbered(n, ".pt") for n in folder.steps(".pt"))]
+    return [path for path in paths if path.is_file()]
+
+
+def models_of(folder: BehaviorFolder) -> list[Path]:
+    """The final one first, then the numbered ones from the latest down."""
+    paths = [folder.latest_model, *(folder.numbered(n, ".onnx") for n in folder.steps(".onnx"))]
+    return [path for path in paths if path.is_file()]
+
+
+def models_to_ship(path: Path) -> list[Path]:
+    """The models at the top of a folder, and the latest of each behavior that has none there."""
+    folders = behavior_folders(path)
+    found = [model for folder in folders for model in models_of(folder)[:1]]
+    if not any(folder.path.samefile(path) for folder in folders):
+        found += sorted(each for each in path.glob("*.onnx") if not each.name.startswith("."))
+    return list(dict.fromkeys(found))
+
+
+def folder_of(file: Path) -> BehaviorFolder | None:
+    """The behavior's folder that a model or checkpoint belongs to, if it lies in a run."""
+    parent = file.parent if file.parent.name not in ("", "..") else file.parent.resolve()
+    for name in (file.stem, file.stem.removesuffix("-best")):
+        if file.suffix == ".onnx" and (parent / name).is_dir():
+            return BehaviorFolder(parent / name)
+    own = BehaviorFolder(parent)
+    named = file.name in (own.latest_checkpoint.name, own.best_checkpoint.name)
+    return own if named or behavior_name(file) == own.behavior != file.stem else None
+
+
+def behavior_of_file(file: Path) -> str:
+    """The behavior that a model or checkpoint seems to be for, from its name and its folder."""
+    folder = folder_of(file)
+    return folder.behavior if folder else behavior_name(file).removesuffix("-best")
+
+
+def likely_checkpoints(model: Path) -> list[Path]:
+    """The checkpoints that a model may have come from, the likeliest first."""
+    folder = folder_of(model)
+    if folder is None:
+        paths = [model.with_suffix(".pt")]
+    elif model.name == folder.best_model.name:
+        paths = [folder.best_checkpoint]
+    elif (step := step_of(model, folder)) is None:
+        paths = checkpoints_of(folder)
+    elif (own := folder.numbered(step, ".pt")).exists() or step != folder.steps(".onnx")[0]:
+        paths = [own]
+    else:  # people keep checkpoint.pt and delete the numbered ones
+        paths = [folder.latest_checkpoint]
+    return [path for path in paths if path.is_file()]
+
+
+def step_of(model: Path, folder: BehaviorFolder) -> int | None:
+    """A numbered model's step. The final model is a copy of a numbered one."""
+    if numbered := re.fullmatch(rf"{re.escape(folder.behavior)}-([0-9]+)", model.stem):
+        return int(numbered[1]) if int(numbered[1]) in folder.steps(".onnx") else None
+    copies = (n for n in folder.steps(".onnx") if _same_bytes(model, folder.numbered(n, ".onnx")))
+    return next(copies, None)
+
+
+def _same_bytes(first: Path, second: Path) -> bool:
+    try:
+        return filecmp.cmp(first, second, shallow=False)
+    except OSError:
+        return False

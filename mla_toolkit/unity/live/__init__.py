@@ -1,0 +1,1 @@
+"""A running player: the connection, the probe and its logs."""

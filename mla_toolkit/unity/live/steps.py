@@ -1,0 +1,147 @@
+"""Agent infos as arrays. Unlike stock's decoding, it lets NaN through and reads any image order."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mlagents_envs.base_env import DecisionSteps, TerminalSteps
+from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
+from mlagents_envs.communicator_objects.observation_pb2 import ObservationProto
+from mlagents_envs.exception import UnityObservationException
+
+from mla_toolkit.config.package_versions import declares_channels_last, scrambles_raw_images
+from mla_toolkit.specs import BehaviorSpec, ObservationSpec
+from mla_toolkit.unity.advice import SAME_SENSORS_HELP
+from mla_toolkit.unity.live.player_errors import MalformedStep
+from mla_toolkit.upstream.environment import Steps, decode_png
+
+_MOST_VALUES = 100_000_000
+
+
+class Misfit(Exception):
+    """An observation does not fit its sensor. The text completes "the agent sent ..."."""
+
+
+class SensorReader:
+    def __init__(self, sensor: ObservationSpec, package_version: str, upright: bool) -> None:
+        self.sensor = sensor
+        self._declared = list(sensor.shape)
+        self._size = math.prod(sensor.shape)
+        image = len(sensor.shape) == 3
+        self._channels_last = image and (
+            sensor.channels_last or declares_channels_last(package_version)
+        )
+        self._transposes = upright and self._channels_last
+        self._unscrambles = upright and image and scrambles_raw_images(package_version)
+
+    def read(self, observation: ObservationProto) -> np.ndarray | list[float]:
+        """One agent's values, for `stack`."""
+        if observation.shape[:] != self._declared:
+            raise Misfit(f"shape {observation.shape[:]} instead of {self._declared}")
+        if observation.compression_type:
+            return self._read_png(observation)
+        values = observation.float_data.data[:]
+        if len(values) != self._size:
+            raise Misfit(f"{len(values)} values for shape {self._declared}")
+        if len(self._declared) < 3:
+            return values
+        array = np.array(values, dtype=np.float32)
+        if self._unscrambles and not self._channels_last:
+            channels, height, width = self._declared
+            return array.reshape(height, width, channels).transpose(2, 0, 1)
+        return array.reshape(self._declared)
+
+    def stack(self, rows: Sequence[np.ndarray | list[float]]) -> np.ndarray:
+        batch = np.array(rows, dtype=np.float32).reshape(len(rows), *self._declared)
+        return np.ascontiguousarray(batch.transpose(0, 3, 1, 2)) if self._transposes else batch
+
+    def _read_png(self, observation: ObservationProto) -> np.ndarray:
+        mapping = observation.compressed_channel_mapping[:]
+        try:
+            channels = self._declared[-1 if self._channels_last else 0]
+            image = decode_png(observation.compressed_data, channels, mapping)
+        except Exception as error:  # Pillow has no one type for a damaged image
+            reason = f" ({error})" if isinstance(error, UnityObservationException) else ""
+            raise Misfit(f"a PNG that cannot be decoded{reason}") from error
+        if self._channels_last:
+            image = np.moveaxis(image, 0, -1)
+        if list(image.shape) != self._declared:
+            raise Misfit(f"a PNG of shape {list(image.shape)} instead of {self._declared}")
+        return image
+
+
+class StepReader:
+    """Decodes the messages of one behavior."""
+
+    def __init__(self, name: str, spec: BehaviorSpec, package_version: str, upright: bool) -> None:
+        self.name = name
+        self.spec = spec
+        for sensor in spec.observations:
+            if min(sensor.shape, default=-1) < 0 or math.prod(sensor.shape) > _MOST_VALUES:
+                raise MalformedStep(
+                    f"The sensor {sensor.name} of {name} declares the shape {list(sensor.shape)}.",
+                    f"A sensor has from 0 to {_MOST_VALUES:,} values: check its ObservationSpec.",
+                )
+        self.sensors = [SensorReader(s, package_version, upright) for s in spec.observations]
+        self._mask_length = sum(spec.branches)
+        edges = [0, *itertools.accumulate(spec.branches)]
+        self._branches = [slice(*pair) for pair in itertools.pairwise(edges)]
+        self._no_terminals = self._terminals([], observations=True)
+
+    def read(self, infos: Sequence[AgentInfoProto], observations: bool = True) -> Steps:
+        """Raises MalformedStep if an observation does not fit, unless they are left out."""
+        deciding: list[AgentInfoProto] = []
+        ending: list[AgentInfoProto] = []
+        for info in infos:
+            (ending if info.done else deciding).append(info)
+        masks = self._masks(deciding)
+        decisions = DecisionSteps(action_mask=masks, **self._shared_fields(deciding, observations))
+        return decisions, self._terminals(ending, observations) if ending else self._no_terminals
+
+    def _read_agent(self, info: AgentInfoProto) -> list[np.ndarray | list[float]]:
+        observations = info.observations
+        if len(observations) != len(self.sensors):
+            raise self._malformed(info, f"{len(observations)} sensors, not {len(self.sensors)}")
+        rows = []
+        for index, reader in enumerate(self.sensors):
+            try:
+                rows.append(reader.read(observations[index]))
+            except Misfit as misfit:
+                what = f"{misfit} in sensor {reader.sensor.name} (obs_{index})"
+                raise self._malformed(info, what) from misfit
+        return rows
+
+    def _masks(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray] | None:
+        """True where blocked. As in stock, a mask of the wrong length blocks nothing."""
+        if not (self._branches and infos):
+            return None
+        blocked = np.zeros((len(infos), self._mask_length), dtype=bool)
+        for row, info in enumerate(infos):
+            if len(info.action_mask) == self._mask_length:
+                blocked[row] = info.action_mask[:]
+        return [blocked[:, branch] for branch in self._branches]
+
+    def _terminals(self, infos: Sequence[AgentInfoProto], observations: bool) -> TerminalSteps:
+        interrupted = np.array([info.max_step_reached for info in infos], dtype=bool)
+        return TerminalSteps(interrupted=interrupted, **self._shared_fields(infos, observations))
+
+    def _observations(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray]:
+        agents = [self._read_agent(info) for info in infos]
+        return [
+            reader.stack([rows[index] for rows in agents])
+            for index, reader in enumerate(self.sensors)
+        ]
+
+    def _shared_fields(self, infos: Sequence[AgentInfoProto], observations: bool) -> dict[str, Any]:
+        return {
+            "obs": self._observations(infos) if observations else [],
+            "reward": np.array([info.reward for info in infos], dtype=np.float32),
+            "agent_id": np.array([info.id for info in infos], dtype=np.int32),
+            "group_id": [info.group_id for info in infos],
+            "group_reward": np.array([info.group_reward for info in infos], dtype=np.float32),
+        }
+
+    def _malformed(self, info: AgentInfoProto, what: str) -> MalformedStep:
+        return MalformedStep(f"Agent {info.id} of {self.name} sent {what}.", SAME_SENSORS_HELP)
