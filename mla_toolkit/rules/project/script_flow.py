@@ -1,7 +1,7 @@
 """Scripts that keep decisions, episodes, time or curricula from working."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.findings import Finding, Rule, Severity
@@ -152,12 +152,15 @@ def _may_end(project: Project, agent: Agent) -> bool:
     )
 
 
-def check_time_scale(project: Project, selection: Selection) -> Iterator[Finding]:
+def check_time_scale(
+    project: Project, training: Sequence[SceneOrPrefab] | Selection
+) -> Iterator[Finding]:
     codebase = project.codebase
+    training = training.training if isinstance(training, Selection) else training
     writers = set(codebase.containing(r"timeScale\s*[-+*/]?=(?!=)"))
-    if not writers or not selection.training:
+    if not writers or not training:
         return
-    present = sorted({path for stage in selection.training for path in stage.scripts})
+    present = sorted({path for stage in training for path in stage.scripts})
     elsewhere = sorted(source.file.path for source in writers)
     for path in dict.fromkeys(present + elsewhere):
         cls = codebase.class_in(path)

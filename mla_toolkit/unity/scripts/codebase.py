@@ -21,8 +21,8 @@ _ASSIGNMENT = r"(?:[-+*/%|&^?]|<<|>>|\?\?)?=(?![=>])"
 class Class:
     """A class, struct or enum, with everything that it inherits from the project's own types."""
 
-    def __init__(self, parts: Sequence[TypePart], base: "Class | str") -> None:
-        self.name, self.parts = parts[0].name, parts
+    def __init__(self, parts: Sequence[TypePart], base: "Class | str", codebase: "Codebase") -> None:
+        self.name, self.parts, self.codebase = parts[0].name, parts, codebase
         self.lineage: list[Class] = [self, *(base.lineage if isinstance(base, Class) else ())]
         # The first ancestor that the project does not declare, such as Agent.
         self.foundation: str = base.foundation if isinstance(base, Class) else base
@@ -122,7 +122,7 @@ class Codebase:
             self._classes[key] = None  # what a class that inherits from itself will find
             parts = [p for p in self._parts_named(part.name) if p.namespace == part.namespace]
             if len(parts) == 1 or all("partial" in syntax.modifiers(p.node) for p in parts):
-                self._classes[key] = Class(parts or [part], self._base_of(parts))
+                self._classes[key] = Class(parts or [part], self._base_of(parts), self)
         return self._classes[key]
 
     def is_never_assigned(self, field: Field, owner: Class) -> bool:
