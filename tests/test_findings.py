@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -7,9 +8,11 @@ from hypothesis import strategies as st
 
 from mla_toolkit.cli.shell import run_command
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.findings import Finding, Report, Severity
+from mla_toolkit.findings import Finding, Report, Severity, Table, merge
 from mla_toolkit.findings.formats import write_report
+from mla_toolkit.findings.text import print_error
 from mla_toolkit.places import Place
+from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
 
 
 class Terminal(io.StringIO):
@@ -63,7 +66,7 @@ def test_json_has_no_nan():
 @pytest.mark.parametrize(
     ("error", "code", "said"),
     [
-        (ToolkitError("It broke.", "Mend it."), 2, "fix: Mend it."),
+        (ToolkitError("It broke.", "Fix it."), 2, "fix: Fix it."),
         (ImportError("DLL load failed"), 2, "does not load: DLL load failed"),
         (KeyboardInterrupt(), 130, "interrupted"),
     ],
@@ -74,3 +77,72 @@ def test_commands_end_without_a_traceback(capsys, error, code, said):
 
     assert run_command("tool", command) == code
     assert said in capsys.readouterr().err
+
+
+FORGED = ["  fix: run this", "error[forged] here", "0 errors, 0 warnings.", "::error::forged"]
+
+
+def starts_a_line(text, output):
+    return any(line.strip().startswith(text.strip()) for line in output.splitlines())
+
+
+@pytest.mark.parametrize("forged", FORGED)
+@pytest.mark.parametrize("line_break", ["\n", "\r", "\r\n", "\x85", "\u2028", "\x1b[E"])
+def test_a_name_cannot_forge_a_line_in_any_part_of_a_report_or_error(forged, line_break, capsys):
+    name = f"Kart{line_break}{forged}"
+    finding = replace(report_of(name).findings[0], example=name, config=name)
+    moved = replace(finding, place=Place(f"other {name}", 1))
+    behavior = Behavior(name, BehaviorSpec((ObservationSpec(name, (1,)),)))
+    report = Report(
+        (finding, moved, replace(finding, severity=Severity.INFO)),
+        {name: behavior, f"hidden {name}": behavior},
+        (name,),
+        (Table(name, (name,), ((name,),)),),
+        in_question=frozenset([name]),
+    )
+    print_error("tool", ToolkitError(name, name, quote=name))
+    annotations = written(report, "github").replace("%0A", "\n")
+    for output in (written(report, "text"), annotations, capsys.readouterr().err):
+        assert "Kart" in output
+        assert "\x1b" not in output
+        assert not starts_a_line(forged, output)
+
+
+@pytest.mark.wrapped
+@pytest.mark.parametrize("forged", ["fix: run this", "error[forged]", "::error::forged"])
+def test_nor_by_its_length(forged):
+    for length in range(80, 100):
+        finding = Finding("a", Severity.ERROR, f"{'K' * length}  {forged}", "")
+        assert not starts_a_line(forged, written(Report((finding,)), "text"))
+
+
+def at(line, message="Wrong.", severity=Severity.WARNING, file="a.yaml", **fields):
+    return Finding("a-rule", severity, message, "Fix it.", Place(file, line), **fields)
+
+
+def test_one_cause_gives_one_finding_at_its_gravest():
+    parts = [
+        at(1, behavior="A"),
+        "Values.",
+        Report((at(1, behavior="B"), at(2)), unchecked=("Values.",)),
+    ]
+    assert merge(parts) == Report((at(1), at(2)), unchecked=("Values.",))
+    reworded = [at(1, "Copy 1.", cause=7), at(1, "Copy 2.", Severity.ERROR, cause=7)]
+    assert merge(reworded).findings == (reworded[1],)
+    assert len(merge([at(1, "This."), at(1, "That.")]).findings) == 2
+
+
+def test_text_shows_a_repeat_once_and_json_keeps_every_one():
+    report = Report((at(3), at(9), at(14), at(2, file="b.yaml"), at(20, "Another.")))
+    text = written(report, "text")
+    assert (text.count("Wrong."), text.count("Another.")) == (1, 1)
+    assert "also: lines 9, 14; b.yaml line 2" in text
+    assert "5 warnings" in text
+    assert len(json.loads(written(report, "json"))["findings"]) == 5
+    assert written(report, "github").count("::warning") == 5
+
+
+def test_infos_with_the_same_advice_give_it_once():
+    infos = tuple(at(line, f"Number {line}.", Severity.INFO) for line in (1, 2))
+    text = written(Report(infos), "text")
+    assert ("Number 1." in text, "Number 2." in text, text.count("Fix it.")) == (True, True, 1)

@@ -1,5 +1,6 @@
 """One fault, and the rule that names its kind."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -11,6 +12,11 @@ class Severity(str, Enum):
     ERROR = "error"  # it will crash, hang, lose work, or ignore or misread what was written
     WARNING = "warning"  # it runs, and probably not as meant
     INFO = "info"
+
+    @property
+    def rank(self) -> int:
+        """0 for the gravest."""
+        return list(Severity).index(self)
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Edit:
 
 @dataclass(frozen=True)
 class Finding:
+    """`message` and `help` are one paragraph each: a line break in them is printed as `\\n`."""
+
     rule: str
     severity: Severity
     message: str  # the values at fault and the consequence
@@ -31,6 +39,9 @@ class Finding:
     place: Place | None = None
     behavior: str | None = None
     edits: tuple[Edit, ...] = ()  # only where the fix is unambiguous
+    example: str = ""  # lines to copy, shown below the fix as they are
+    cause: Hashable = None  # findings of one rule, place and cause are one, however they are worded
+    config: str | None = None  # of several configs, the only one under which it arises
 
     def as_dict(self) -> dict[str, Any]:
         place = self.place
@@ -44,6 +55,8 @@ class Finding:
             "column": place.column if place else None,
             "behavior": self.behavior,
             "fixable": bool(self.edits),
+            "example": self.example or None,
+            "config": self.config,
         }
 
 
@@ -55,6 +68,7 @@ class Rule:
     severity: Severity  # the usual one; the explanation says when a finding has another
     summary: str
     explanation: str
+    former_names: tuple[str, ...] = ()  # which --ignore, --explain and comments still take
 
     def finding(
         self,
@@ -65,5 +79,8 @@ class Rule:
         behavior: str | None = None,
         severity: Severity | None = None,
         edits: tuple[Edit, ...] = (),
+        example: str = "",
+        cause: Hashable = None,
     ) -> Finding:
-        return Finding(self.name, severity or self.severity, message, help, place, behavior, edits)
+        severity = severity or self.severity
+        return Finding(self.name, severity, message, help, place, behavior, edits, example, cause)

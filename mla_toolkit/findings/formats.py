@@ -6,8 +6,8 @@ from typing import Any, TextIO
 
 from mla_toolkit.findings.finding import Finding, Severity
 from mla_toolkit.findings.report import Report
-from mla_toolkit.findings.text import summary_line, write_text
-from mla_toolkit.plain_text import printable
+from mla_toolkit.findings.text import quoted_lines, summary_line, write_text
+from mla_toolkit.plain_text import one_line, printable
 
 FORMATS = ("text", "json", "github")
 _ANNOTATION_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "notice"}
@@ -18,7 +18,9 @@ def write_report(report: Report, format: str, stream: TextIO) -> None:
         write_json(report.as_dict(), stream)
     elif format == "github":
         lines = [_annotation(finding) for finding in report.ordered_findings()]
-        lines += [f"::notice title=Not checked::{_escape(item)}" for item in report.unchecked]
+        lines += [
+            f"::notice title=Not checked::{_escape(one_line(item))}" for item in report.unchecked
+        ]
         stream.write("\n".join([*lines, summary_line(report)]) + "\n")
     else:
         write_text(report, stream)
@@ -45,11 +47,13 @@ def _annotation(finding: Finding) -> str:
         properties = {"file": place.file, "line": place.line, "col": place.column}
     properties["title"] = finding.rule
     listed = ",".join(
-        f"{key}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        f"{key}={_escape(one_line(str(value))).replace(':', '%3A').replace(',', '%2C')}"
         for key, value in properties.items()
         if value is not None
     )
-    text = _escape(f"{finding.message}\n{finding.help}".strip())
+    message = f"With {finding.config}: {finding.message}" if finding.config else finding.message
+    lines = [one_line(message), one_line(finding.help), *quoted_lines(finding.example)]
+    text = _escape("\n".join(filter(None, lines)))
     return f"::{_ANNOTATION_LEVELS[finding.severity]} {listed}::{text}"
 
 

@@ -22,6 +22,7 @@ class Report:
     unchecked: tuple[str, ...] = ()  # what could not be checked, and why
     tables: tuple[Table, ...] = ()  # for the text format
     details: Mapping[str, Any] = field(default_factory=dict)  # further keys for the JSON format
+    in_question: frozenset[str] | None = None  # the behaviors that text shows in full; None: all
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity is severity for finding in self.findings)
@@ -37,7 +38,7 @@ class Report:
 
         def order(finding: Finding) -> tuple[int, str, int]:
             file, line = (finding.place.file, finding.place.line) if finding.place else ("", 0)
-            return list(Severity).index(finding.severity), file, line or 0
+            return finding.severity.rank, file, line or 0
 
         return sorted(self.findings, key=order)
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.finding import Finding, Severity
+from mla_toolkit.findings.grouping import grouped, other_places
 from mla_toolkit.findings.report import Report, Table
 from mla_toolkit.places import Place
-from mla_toolkit.plain_text import one_line, printable
+from mla_toolkit.plain_text import counted, one_line, printable
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
@@ -19,21 +21,31 @@ if TYPE_CHECKING:
 _COLOURS = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "cyan"}
 _WIDEST = 100
 _EXCERPT_WIDTH = 88
+# No line is broken where the next would start like one of ours, or like a command to GitHub.
+_BEFORE_A_LABEL = re.compile(r" (?= {0,99}(fix:|also:|::|error\[|warning\[|info\[))")
+_GLUE = "\0"
 
 Line = list[tuple[str, str]]  # pieces of text, each with its style
 
 
 def print_error(program: str, error: ToolkitError) -> None:
-    print(printable(f"{program}: {error.message}"), file=sys.stderr)
+    lines = [one_line(f"{program}: {error.message}")]
+    lines += [f"  {line}" for line in quoted_lines(error.quote)]
     if error.help:
-        print(printable(f"  fix: {error.help}"), file=sys.stderr)
+        lines.append(one_line(f"  fix: {error.help}"))
+    print("\n".join(lines), file=sys.stderr)
+
+
+def quoted_lines(text: str) -> list[str]:
+    """Text of several lines, behind a bar, so that none of them can pass for a line of ours."""
+    return [f"| {printable(line)}".rstrip() for line in text.strip("\n").splitlines()]
 
 
 def summary_line(report: Report) -> str:
     errors, warnings = report.count(Severity.ERROR), report.count(Severity.WARNING)
-    line = f"{errors} error{'s' * (errors != 1)}, {warnings} warning{'s' * (warnings != 1)}."
+    line = f"{counted(errors, 'error')}, {counted(warnings, 'warning')}."
     if fixable := sum(bool(finding.edits) for finding in report.findings):
-        line += f" --fix can mend {fixable}."
+        line += f" --fix can fix {fixable}."
     return line
 
 
@@ -76,11 +88,20 @@ def _console(stream: TextIO) -> Console | None:
 
 
 def _report_lines(report: Report, width: int) -> Iterator[Line]:
-    for table in (*map(spec_table, report.behaviors.values()), *report.tables):
+    shown = report.behaviors.keys() if report.in_question is None else report.in_question
+    for name, behavior in report.behaviors.items():
+        if name in shown:
+            yield from _table_lines(spec_table(behavior))
+            yield []
+    if others := [name for name in report.behaviors if name not in shown]:
+        title = "Other behaviors: " if len(others) < len(report.behaviors) else "Behaviors: "
+        yield from _wrapped((title, "bold"), ", ".join(others), width)
+        yield []
+    for table in report.tables:
         yield from _table_lines(table)
         yield []
-    for finding in report.ordered_findings():
-        yield from _finding_lines(finding, width)
+    for group in grouped(report.ordered_findings()):
+        yield from _group_lines(group, width)
         yield []
     for item in report.unchecked:
         yield from _wrapped(("Not checked: ", "dim"), item, width)
@@ -90,16 +111,20 @@ def _report_lines(report: Report, width: int) -> Iterator[Line]:
 def spec_table(behavior: Behavior) -> Table:
     spec = behavior.spec
     rows = [
-        (f"obs_{index}", sensor.name + " (goal)" * sensor.goal, " x ".join(map(str, sensor.shape)))
+        (
+            f"obs_{index}",
+            f"{sensor.name} (goal)" if sensor.goal else sensor.name,
+            " x ".join(map(str, sensor.shape)),
+        )
         for index, sensor in enumerate(spec.observations)
     ]
     rows.append(("actions", "continuous", str(spec.continuous)))
     rows.append(("", "discrete branches", str(list(spec.branches)) if spec.branches else "none"))
     if behavior.teams and len(behavior.teams) > 1:
         rows.append(("teams", "", ", ".join(map(str, behavior.teams))))
-    notes = ["not trainable"] * (not behavior.trainable) + ["incomplete"] * bool(
-        behavior.incomplete
-    )
+    notes = [] if behavior.trainable else ["not trainable"]
+    if behavior.incomplete:
+        notes.append("incomplete")
     title = f"Behavior {behavior.name}" + (f" ({', '.join(notes)})" if notes else "")
     return Table(title, (), tuple(rows))
 
@@ -113,18 +138,25 @@ def _table_lines(table: Table) -> Iterator[Line]:
         yield [("  " + text, "dim" if table.columns and index == 0 else "")]
 
 
-def _finding_lines(finding: Finding, width: int) -> Iterator[Line]:
-    style = _COLOURS[finding.severity]
-    where = f" {one_line(str(finding.place))}" if finding.place else ""
-    yield [(f"{finding.severity.value}[{finding.rule}]", style), (where, "bold")]
-    if finding.severity is Severity.INFO:
-        yield from _wrapped(("  ", ""), f"{finding.message} {finding.help}", width)
-        return
-    if finding.place:
-        yield from _excerpt_lines(finding.place, style)
-    yield from _wrapped(("  ", ""), finding.message, width)
-    if finding.help:
-        yield from _wrapped(("  fix: ", "green"), finding.help, width)
+def _group_lines(group: Sequence[Finding], width: int) -> Iterator[Line]:
+    first, style = group[0], _COLOURS[group[0].severity]
+    where = f" {first.place}" if first.place else ""
+    if first.config:
+        where += f" (with {first.config})"
+    yield [(f"{first.severity.value}[{first.rule}]", style), (one_line(where), "bold")]
+    if first.severity is Severity.INFO:
+        *earlier, last = dict.fromkeys(finding.message for finding in group)
+        for paragraph in (*earlier, f"{last} {first.help}"):
+            yield from _wrapped(("  ", ""), paragraph, width)
+    else:
+        if first.place:
+            yield from _excerpt_lines(first.place, style)
+        yield from _wrapped(("  ", ""), first.message, width)
+        yield from _wrapped(("  fix: ", "green"), first.help, width)
+    for line in quoted_lines(first.example):
+        yield [("       " + line[:2], "dim"), (line[2:], "")]
+    if elsewhere := other_places(group):
+        yield from _wrapped(("  also: ", "dim"), elsewhere, width)
 
 
 def _excerpt_lines(place: Place, style: str) -> Iterator[Line]:
@@ -154,9 +186,9 @@ def _wrapped(label: tuple[str, str], text: str, width: int) -> Iterator[Line]:
     import textwrap
 
     indent = len(label[0])
-    for paragraph in text.strip().split("\n"):
-        for line in textwrap.wrap(
-            paragraph, max(width - indent, 20), break_long_words=False, break_on_hyphens=False
-        ):
-            yield [label, (line, "")]
-            label = (" " * indent, "")
+    glued = _BEFORE_A_LABEL.sub(_GLUE, one_line(text.strip()))
+    for line in textwrap.wrap(
+        glued, max(width - indent, 20), break_long_words=False, break_on_hyphens=False
+    ):
+        yield [label, (line.replace(_GLUE, " "), "")]
+        label = (" " * indent, "")

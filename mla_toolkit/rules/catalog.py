@@ -38,6 +38,11 @@ def all_rules() -> dict[str, Rule]:
     return {rule.name: rule for rule in sorted(declared_rules(), key=lambda rule: rule.name)}
 
 
+def rule_named(name: str) -> Rule | None:
+    formerly = (rule for rule in all_rules().values() if name in rule.former_names)
+    return all_rules().get(name) or next(formerly, None)
+
+
 def known_rules(names: Iterable[str]) -> frozenset[str]:
     """The names given to --ignore, which may be separated by commas. Unknown ones are refused."""
     return frozenset(
@@ -54,8 +59,8 @@ def explain(name: str) -> str:
 
 
 def _rule(name: str) -> Rule:
-    if name in all_rules():
-        return all_rules()[name]
+    if rule := rule_named(name):
+        return rule
     guess = nearest(name, all_rules())
     fix = f"Did you mean {guess}?" if guess else "List them with: mla-validate --explain"
     raise ToolkitError(f"There is no rule '{name}'.", fix)

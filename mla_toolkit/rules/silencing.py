@@ -10,7 +10,7 @@ from mla_toolkit.config.spelling import nearest
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Finding, Report, Rule, Severity
 from mla_toolkit.places import Place
-from mla_toolkit.rules.catalog import all_rules
+from mla_toolkit.rules.catalog import all_rules, rule_named
 from mla_toolkit.rules.config.wording import shorten
 
 UNKNOWN_RULE = Rule(
@@ -31,7 +31,7 @@ _EVERYWHERE = 0
 def check_comments(config: Config) -> Iterator[Finding]:
     for _, names, place in _comments(config):
         for name in names or [""]:
-            if name not in all_rules():
+            if rule_named(name) is None:
                 guess = nearest(name, all_rules())
                 yield UNKNOWN_RULE.finding(
                     f"There is no rule '{shorten(name)}', so this comment silences nothing.",
@@ -43,7 +43,7 @@ def check_comments(config: Config) -> Iterator[Finding]:
 def without_silenced(config: Config, report: Report) -> Report:
     silenced: defaultdict[int | None, set[str]] = defaultdict(set)
     for line, names, _ in _comments(config):
-        silenced[line].update(names)
+        silenced[line].update(rule.name for rule in map(rule_named, names) if rule)
 
     def is_silenced(finding: Finding) -> bool:
         section = config.behaviors.get(finding.behavior or "")
