@@ -1,5 +1,6 @@
 import io
 import json
+import shlex
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from mla_toolkit.cli.shell import run_command
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding, Report, Severity, Table, merge
+from mla_toolkit.findings.commands import command
 from mla_toolkit.findings.formats import write_report
 from mla_toolkit.findings.text import print_error
 from mla_toolkit.places import Place
@@ -72,10 +74,10 @@ def test_json_has_no_nan():
     ],
 )
 def test_commands_end_without_a_traceback(capsys, error, code, said):
-    def command():
+    def fail():
         raise error
 
-    assert run_command("tool", command) == code
+    assert run_command("tool", fail) == code
     assert said in capsys.readouterr().err
 
 
@@ -146,3 +148,22 @@ def test_infos_with_the_same_advice_give_it_once():
     infos = tuple(at(line, f"Number {line}.", Severity.INFO) for line in (1, 2))
     text = written(Report(infos), "text")
     assert ("Number 1." in text, "Number 2." in text, text.count("Fix it.")) == (True, True, 1)
+
+
+@given(st.lists(st.text(st.sampled_from("a $`'\"\\;&<é"), max_size=5), min_size=1, max_size=3))
+def test_a_printed_command_keeps_its_words(words):
+    line = command(*words, windows=False)
+    assert shlex.split(line) == words
+
+
+def test_commands_are_quoted_for_cmd_and_powershell():
+    words = ["C:\\Game\\a.onnx", "My Kart.onnx", "it's $5"]
+    assert command(*words, windows=True) == "C:\\Game\\a.onnx \"My Kart.onnx\" 'it''s $5'"
+
+
+@pytest.mark.wrapped
+@pytest.mark.parametrize("form", ["Do `{}` now.", "Run: {}"])
+def test_a_command_is_never_broken_across_lines(form):
+    line = command("tool", *["a word"] * 20)
+    finding = Finding("a", Severity.ERROR, "m", "Some advice. " * 5 + form.format(line))
+    assert line in written(Report((finding,)), "text")

@@ -23,6 +23,7 @@ _WIDEST = 100
 _EXCERPT_WIDTH = 88
 # No line is broken where the next would start like one of ours, or like a command to GitHub.
 _BEFORE_A_LABEL = re.compile(r" (?= {0,99}(fix:|also:|::|error\[|warning\[|info\[))")
+_TO_COPY = re.compile(r"`[^`]*`|\b[Rr]un: .*")  # nor inside a command or a line of YAML
 _GLUE = "\0"
 
 Line = list[tuple[str, str]]  # pieces of text, each with its style
@@ -187,6 +188,7 @@ def _wrapped(label: tuple[str, str], text: str, width: int) -> Iterator[Line]:
 
     indent = len(label[0])
     glued = _BEFORE_A_LABEL.sub(_GLUE, one_line(text.strip()))
+    glued = _TO_COPY.sub(lambda match: match[0].replace(" ", _GLUE), glued)
     for line in textwrap.wrap(
         glued, max(width - indent, 20), break_long_words=False, break_on_hyphens=False
     ):

@@ -21,7 +21,9 @@ _ASSIGNMENT = r"(?:[-+*/%|&^?]|<<|>>|\?\?)?=(?![=>])"
 class Class:
     """A class, struct or enum, with everything that it inherits from the project's own types."""
 
-    def __init__(self, parts: Sequence[TypePart], base: "Class | str", codebase: "Codebase") -> None:
+    def __init__(
+        self, parts: Sequence[TypePart], base: "Class | str", codebase: "Codebase"
+    ) -> None:
         self.name, self.parts, self.codebase = parts[0].name, parts, codebase
         self.lineage: list[Class] = [self, *(base.lineage if isinstance(base, Class) else ())]
         # The first ancestor that the project does not declare, such as Agent.
