@@ -1,8 +1,9 @@
 """What a behavior observes and does, whichever source told us."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from mla_toolkit.places import Place
 
@@ -18,6 +19,15 @@ class SensorKind(str, Enum):
 
 
 _USUAL_PROPERTIES = {1: (PLAIN,), 2: (VARIABLE, PLAIN), 3: (PLAIN, TRANSLATIONAL, TRANSLATIONAL)}
+_STACKING = re.compile(r"StackingSensor_size([1-9]\d{0,3})_")
+
+
+class Pngs(NamedTuple):
+    """What one compressed observation held."""
+
+    files: int
+    height: int  # of the last, which is the newest frame
+    width: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class ObservationSpec:
     goal: bool = False
     properties: tuple[int, ...] | None = None  # None: the usual ones for this rank
     compressed: bool | None = None  # sent as PNG; None where the source cannot tell
+    place: Place | None = field(default=None, compare=False, repr=False)  # of its component
+    pngs: Pngs | None = field(default=None, compare=False, repr=False)  # as a live player sent it
 
     @property
     def dimension_properties(self) -> tuple[int, ...]:
@@ -39,6 +51,24 @@ class ObservationSpec:
     def channels_last(self) -> bool:
         """Whether this is an image in the (H, W, C) order of Unity package 2.x."""
         return self.dimension_properties == (TRANSLATIONAL, TRANSLATIONAL, PLAIN)
+
+    @property
+    def upright(self) -> "ObservationSpec":
+        """As networks and models take it: an image is (C, H, W) whatever the package."""
+        if not self.channels_last:
+            return self
+        return replace(self, shape=(self.shape[2], *self.shape[:2]), properties=None)
+
+    @property
+    def stacks(self) -> int:
+        """How many frames an image holds. Unity writes Observation Stacks into the name."""
+        stacking = _STACKING.match(self.name)
+        return int(stacking[1]) if stacking and self.upright.shape[0] % int(stacking[1]) == 0 else 1
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether it is the built-in Grid Sensor. Subclasses choose their own names."""
+        return len(self.shape) == 3 and self.name.endswith("-OneHot")
 
     @property
     def kind(self) -> SensorKind:
@@ -73,6 +103,10 @@ class BehaviorSpec:
         actions = f"{self.continuous} continuous actions, branches {list(self.branches)}"
         return f"sensors {shapes}, {actions}"
 
+    @property
+    def upright(self) -> "BehaviorSpec":
+        return replace(self, observations=tuple(sensor.upright for sensor in self.observations))
+
     def as_dict(self) -> dict[str, Any]:
         return {
             "observations": [observation.as_dict() for observation in self.observations],
@@ -97,6 +131,9 @@ class Behavior:
     owner: str | None = None  # the GameObject
     place: Place | None = None  # where the behavior is declared
     actions_place: Place | None = None  # where its branches are declared
+    # For each branch, the fewest choices that the agent's script needs: 0 if it never reads the
+    # branch, 1 if it reads it and names no choice. None, or no entry, where that is not known.
+    choices_in_script: tuple[int | None, ...] = ()
 
     @property
     def incomplete(self) -> tuple[str, ...]:
