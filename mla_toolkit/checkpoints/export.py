@@ -38,12 +38,14 @@ def export_policy(
     label: str = "The policy",
     real: Arrays | None = None,
     barracuda: bool = False,
+    source: str | None = None,
 ) -> Export:
     """Export an actor's state dict, verify the result, and only then write it to `path`.
 
     Any thread may call this; it draws nothing from the global random generators. `label` names
     the weights in messages, and `real` holds observations to verify on as well. With
-    `barracuda`, variable-length sensors are laid out for Unity package 2.x.
+    `barracuda`, variable-length sensors are laid out for Unity package 2.x. `source` is the kind
+    of source that the weights were trained on, which the model then records.
     """
     reference = ReferencePolicy(state, spec, label)
     if broken := reference.non_finite_weights:
@@ -53,7 +55,7 @@ def export_policy(
         )
     try:
         model = parse_model(trace(reference.actor, reference.spec), str(path))
-        data = _mended(Model(for_barracuda(model), model.label) if barracuda else model)
+        data = _finished(Model(for_barracuda(model), model.label) if barracuda else model, source)
         model = parse_model(data, str(path))
         parity = Parity(misfits=_faults(model, spec))
         if parity.passed:
@@ -70,7 +72,7 @@ def export_policy(
     return Export(data, model, parity)
 
 
-def _mended(model: Model) -> bytes:
+def _finished(model: Model, source: str | None) -> bytes:
     """Stock's graph, with SAC's missing tanh and with every batch axis named as one."""
     proto = with_tanh(model) if model.deterministic_is_unsquashed else model.proto
     sizes = model.sizes
@@ -84,6 +86,8 @@ def _mended(model: Model) -> bytes:
             shape.dim.add(dim_param="batch")
             for size in rows[output.name]:
                 shape.dim.add(dim_value=size)
+    if source:
+        proto.metadata_props.add(key="mla_toolkit:source", value=source)
     return proto.SerializeToString()
 
 

@@ -1,8 +1,23 @@
-"""Where one behavior's checkpoints and models lie in a run's folder."""
+"""Where each file lies in a run's folder."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
+
+LOGS = "run_logs"
+EVENT_FILES = "events.out.tfevents.*"
+
+
+def configuration_path(run: Path) -> Path:
+    return run / "configuration.yaml"
+
+
+def status_path(run: Path) -> Path:
+    return run / LOGS / "training_status.json"
+
+
+def timers_path(run: Path) -> Path:
+    return run / LOGS / "timers.json"
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,7 @@ class BehaviorFolder:
         return self.path / f"{self.behavior}-{step}{suffix}"
 
     def steps(self, suffix: str) -> list[int]:
-        """The steps that have a numbered file, the highest first."""
+        """The steps that have a numbered file, the highest first. See also `reader.steps_of`."""
         pattern = re.compile(rf"{re.escape(self.behavior)}-(0|[1-9][0-9]*){re.escape(suffix)}")
         names = [path.name for path in self.path.iterdir()] if self.path.is_dir() else []
         return sorted((int(m[1]) for m in map(pattern.fullmatch, names) if m), reverse=True)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.reading import behavior_name
+from mla_toolkit.runs.labels import read_labels
 from mla_toolkit.runs.layout import BehaviorFolder
+from mla_toolkit.runs.status import records_of
 
 
 def behavior_folders(path: Path) -> list[BehaviorFolder]:
@@ -25,18 +27,52 @@ def behavior_folders(path: Path) -> list[BehaviorFolder]:
 
 
 def _holds_a_behavior(folder: BehaviorFolder) -> bool:
-    return bool(checkpoints_of(folder) or folder.steps(".onnx"))
+    return bool(folder.latest_checkpoint.is_file() or folder.steps(".pt") or folder.steps(".onnx"))
+
+
+def latest_step(folder: BehaviorFolder) -> int | None:
+    """How far the behavior has trained, by its checkpoints."""
+    step = read_labels(folder.latest_checkpoint).step
+    return max(steps_of(folder, ".pt"), default=None) if step is None else step
+
+
+def steps_of(folder: BehaviorFolder, suffix: str) -> list[int]:
+    """The steps of this run's numbered files, the latest first.
+
+    mlagents-learn's --force leaves the files of the run before, whose steps may well be higher.
+    """
+    reached, records = read_labels(folder.latest_checkpoint).step, records_of(folder)
+    recorded = {record.step for record in records}
+    began = min((record.created for record in records), default=0.0)
+
+    def is_left_over(step: int) -> bool:
+        if reached is not None and step > reached:  # checkpoint.pt is always the last one written
+            return True
+        path = folder.numbered(step, suffix)
+        return step not in recorded and step != reached and _modified(path) < began
+
+    return [step for step in folder.steps(suffix) if not is_left_over(step)]
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:  # a run under way has just dropped it
+        return 0.0
 
 
 def checkpoints_of(folder: BehaviorFolder) -> list[Path]:
     """The latest first."""
-    paths = [folder.latest_checkpoint, *(folder.numbered(n, ".pt") for n in folder.steps(".pt"))]
+    paths = [
+        folder.latest_checkpoint,
+        *(folder.numbered(n, ".pt") for n in steps_of(folder, ".pt")),
+    ]
     return [path for path in paths if path.is_file()]
 
 
 def models_of(folder: BehaviorFolder) -> list[Path]:
     """The final one first, then the numbered ones from the latest down."""
-    paths = [folder.latest_model, *(folder.numbered(n, ".onnx") for n in folder.steps(".onnx"))]
+    paths = [folder.latest_model, *(folder.numbered(n, ".onnx") for n in steps_of(folder, ".onnx"))]
     return [path for path in paths if path.is_file()]
 
 
@@ -75,7 +111,7 @@ def likely_checkpoints(model: Path) -> list[Path]:
         paths = [folder.best_checkpoint]
     elif (step := step_of(model, folder)) is None:
         paths = checkpoints_of(folder)
-    elif (own := folder.numbered(step, ".pt")).exists() or step != folder.steps(".onnx")[0]:
+    elif (own := folder.numbered(step, ".pt")).exists() or [step] != steps_of(folder, ".onnx")[:1]:
         paths = [own]
     else:  # people keep checkpoint.pt and delete the numbered ones
         paths = [folder.latest_checkpoint]

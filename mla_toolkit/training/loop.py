@@ -13,7 +13,7 @@ from mlagents_envs.timers import hierarchical_timer
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning.trainer_thread import TrainerThread
 from mla_toolkit.specs import Behavior, split_team
-from mla_toolkit.stop_signals import Interrupts
+from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.players import Players
 from mla_toolkit.training.roster import Roster

@@ -18,9 +18,10 @@ from mla_toolkit import __version__, dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.specs import Behavior
-from mla_toolkit.stop_signals import Interrupts
+from mla_toolkit.stop_signals import stop_signals
 from mla_toolkit.training import records
 from mla_toolkit.training.connecting import connector
+from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.loop import Loop
 from mla_toolkit.training.outcome import RunOutcome, Trained
 from mla_toolkit.training.players import PlayerLost, Players
@@ -44,7 +45,8 @@ def train(
         dependencies.load_onnxruntime()  # its trainers would refuse only after Play was pressed
     seed = _set_up_torch(options)
     _note_versions(seed)
-    with Interrupts() as interrupts, RunFolder(options.checkpoint_settings) as folder:
+    interrupts = Interrupts()
+    with stop_signals(interrupts.handle), RunFolder(options.checkpoint_settings) as folder:
         if options.checkpoint_settings.resume:
             records.load_status(folder.path, options)
         with records.Statistics(options) as writer:

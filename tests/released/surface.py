@@ -125,7 +125,7 @@ def json_keys(name):
 def rules():
     from mla_toolkit.rules.catalog import all_rules
 
-    return list(all_rules())
+    return [name for rule in all_rules().values() for name in (rule.name, *rule.former_names)]
 
 
 def describe():

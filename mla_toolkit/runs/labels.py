@@ -1,0 +1,54 @@
+"""A checkpoint's step and our record of its run, read in a millisecond and without torch.
+
+A checkpoint is a zip archive of one pickle and the tensors' bytes. The pickle is searched, not run.
+"""
+
+import pickletools
+import struct
+import zipfile
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+RUN_KEY = "mla_toolkit:run"
+MOCK, UNITY = "mock", "unity"  # the kinds of source. Any player that connects counts as Unity.
+TRUE_IMAGES = "as in inference"  # and not as mlagents-learn decodes them
+
+_STEP_KEY = "_GlobalSteps__global_step"
+_STEP_FORMATS = {8: "<q", 4: "<f"}  # by size; early versions stored a float
+_LARGEST_PICKLE = 16 * 2**20
+_NEARBY = 24  # pickle instructions
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each is None or False where the file does not say, or cannot be read."""
+
+    step: int | None = None
+    source: str | None = None
+    true_images: bool = False
+
+
+def read_labels(checkpoint: Path) -> Labels:
+    if not checkpoint.is_file():
+        return Labels()
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            (name,) = (each for each in archive.namelist() if each.endswith("/data.pkl"))
+            with archive.open(name) as member:
+                pickle = member.read(_LARGEST_PICKLE)
+            storage = next(filter(str.isdigit, _strings_after(pickle, _STEP_KEY)))
+            with archive.open(f"{name.removesuffix('.pkl')}/{storage}") as member:
+                stored = member.read(9)
+        (step,) = struct.unpack(_STEP_FORMATS[len(stored)], stored)
+        record = _strings_after(pickle, RUN_KEY)
+        source = next((kind for kind in (MOCK, UNITY) if kind in record), None)
+        return Labels(int(step), source, TRUE_IMAGES in record)
+    except Exception:  # zipfile has no common base for what a broken archive raises
+        return Labels()
+
+
+def _strings_after(pickle: bytes, key: str) -> list[str]:
+    _, found, rest = pickle.partition(key.encode())
+    instructions = islice(pickletools.genops(rest), _NEARBY) if found else ()
+    return [argument for _, argument, _ in instructions if isinstance(argument, str)]

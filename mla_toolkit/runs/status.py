@@ -1,0 +1,54 @@
+"""What a run's training_status.json says. It may be missing, damaged, or behind the files."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mla_toolkit.runs.layout import BehaviorFolder, status_path
+
+_LARGEST = 64 * 2**20  # bytes
+
+
+class Record(NamedTuple):
+    """A checkpoint that the status lists."""
+
+    step: int
+    reward: float | None
+    created: float  # seconds since 1970
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The object in one of a run's logs, or nothing if there is no such thing to read."""
+    try:
+        fits = path.is_file() and path.stat().st_size <= _LARGEST
+        contents = json.loads(path.read_bytes()) if fits else None
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return contents if isinstance(contents, dict) else {}
+
+
+def read_status(run: Path) -> dict[str, dict[str, Any]]:
+    """An entry for each behavior and each environment parameter, and one named `metadata`."""
+    entries = read_json(status_path(run)).items()
+    return {name: entry for name, entry in entries if isinstance(entry, dict)}
+
+
+def records_of(folder: BehaviorFolder) -> list[Record]:
+    """The oldest first."""
+    return _records(read_status(folder.run).get(folder.behavior, {}))
+
+
+def recorded_steps(run: Path) -> dict[str, int]:
+    """How far each behavior had come when the status was last written."""
+    listed = {name: _records(entry) for name, entry in read_status(run).items()}
+    return {name: records[-1].step for name, records in listed.items() if records}
+
+
+def _records(entry: dict[str, Any]) -> list[Record]:
+    try:
+        return [
+            Record(int(each["steps"]), each.get("reward"), float(each.get("creation_time", 0)))
+            for each in entry.get("checkpoints") or ()
+        ]
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return []
