@@ -1,19 +1,29 @@
 PYTHON ?= $(shell command -v python3 || command -v python)
-# mlagents runs on these.
-VENV_PYTHON ?= >=3.10.1,<3.12
+TESTED_PYTHONS := >=3.10,<3.15
+# For a new environment: the PYTHON that was given, or else the first tested one on the PATH.
+VENV_PYTHON ?= $(if $(filter file,$(origin PYTHON)),$(TESTED_PYTHONS),$(PYTHON))
+VENV ?= .venv
 UV := $(or $(shell command -v uv),$(CURDIR)/.tools/uv/bin/uv)
-BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: setup demo test test-slow lint
+.PHONY: setup uv demo test test-slow lint
 
-setup:
+setup: $(VENV)/.ready
+
+uv:
 	@"$(UV)" --version >/dev/null 2>&1 || "$(PYTHON)" -m pip install --quiet --target .tools/uv uv
-	"$(UV)" sync --python "$(VENV_PYTHON)" --compile-bytecode
+
+# The two steps that users take, with the checkout editable and the developers' tools added.
+$(VENV)/.ready: pyproject.toml mla_toolkit.pth _mla_toolkit_hook.py mla_toolkit/installer/plan.py | uv
+	test -f $(VENV)/pyvenv.cfg || "$(UV)" venv --quiet --python "$(VENV_PYTHON)" $(VENV)
+	"$(UV)" pip install --quiet --python $(VENV) --reinstall-package mla-toolkit -e . --group dev
+	UV="$(UV)" $(BIN)/mla-setup
+	@touch $@
 
 demo: setup
 	@printf '\n== 1. The kart with the discrete branch that the Inspector left behind\n\n'
 	$(BIN)/mla-validate configs/racecar_sac.yaml --mock racecar-broken; test $$? -eq 1
-	@printf '\n== 2. The mended kart\n\n'
+	@printf '\n== 2. The fixed kart\n\n'
 	$(BIN)/mla-validate configs/racecar_sac.yaml --mock racecar-fixed
 	@printf '\n== 3. Train it\n\n'
 	$(BIN)/mla-learn configs/racecar_sac.yaml --mock racecar-fixed --run-id demo --force --seed 1

@@ -2,8 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,19 @@ _DESCRIBE = (
     " sys.platform + '-' + platform.machine(), [p for p in sys.path if p])))"
 )
 _METADATA_FOLDER = re.compile(r"(.+?)(?:-\d.*)?\.(?:dist|egg)-info")
+_STARTUP_FILE = "mla_toolkit.pth"
+_LONGEST_HEADER = 65_536
+_OF_INTEREST = re.compile(
+    "attrs|cattrs|grpcio|gym|h5py|importlib-metadata|mla-toolkit|mlagents|mlagents-envs|numpy|onnx"
+    "|onnxruntime|pettingzoo|pillow|pip|protobuf|setuptools|tensorboard|torch"
+)
+
+
+@dataclass(frozen=True)
+class Package:
+    version: str
+    installer: str = "pip"
+    requires: tuple[str, ...] = ()  # as in its metadata, such as "numpy<1.24.0,>=1.23.5"
 
 
 @dataclass(frozen=True)
@@ -24,52 +38,95 @@ class Installation:
     executable: str | None  # None for the Python that is running
     python: Version
     platform: str  # such as darwin-arm64
-    folders: dict[str, Path]  # each distribution's metadata, by its name with hyphens
+    packages: Mapping[str, Package]  # those that bear on training, by their names with hyphens
+    patched: bool = False  # mla-toolkit fits mlagents to current packages as it is imported
+    python_protobuf: bool = False  # an environment variable turns protobuf's C backend off
+    nvidia_driver: bool = False
 
     def version_text(self, name: str) -> str | None:
-        metadata = self._read(name, "METADATA") or self._read(name, "PKG-INFO") or self._read(name)
-        match = re.search(r"^Version: *(\S+)", metadata, re.MULTILINE)
-        return match[1] if match else None
+        return self.packages[name].version if name in self.packages else None
 
     def version(self, name: str) -> Version | None:
         """The release numbers, always three: 1.2.0.dev0 is (1, 2, 0)."""
         match = re.match(r"\d{1,9}(\.\d{1,9})*", self.version_text(name) or "")
         return (*map(int, match[0].split(".")), 0, 0)[:3] if match else None
 
-    def installer(self, name: str) -> str:
-        return self._read(name, "INSTALLER").strip()
+    def at_least(self, name: str, *version: int) -> bool:
+        return (self.version(name) or ()) >= version
 
-    def _read(self, name: str, file: str = "") -> str:
-        try:
-            with open(self.folders[name] / file, encoding="utf-8", errors="replace") as stream:
-                return stream.read(4096)
-        except (KeyError, OSError):
-            return ""
+    def below(self, name: str, *version: int) -> bool:
+        """False where the package is missing."""
+        return (self.version(name) or version) < version
+
+    def installer(self, name: str) -> str:
+        return self.packages[name].installer if name in self.packages else ""
+
+    @property
+    def torch_needs_numpy_1(self) -> bool:
+        """Older builds of torch cannot exchange arrays with numpy 2."""
+        return self.below("torch", *((2, 4, 1) if self.platform.startswith("win") else (2, 3)))
 
 
 def read_installation(python: str | os.PathLike[str] | None = None) -> Installation:
     """`python` is an interpreter or an environment's folder; the default is the running one."""
+    version: Version
     if python is None:
         machine = os.uname().machine if sys.platform == "darwin" else ""
-        return Installation(
-            None, sys.version_info[:3], f"{sys.platform}-{machine}", _scan(sys.path)
-        )
-    executable = _interpreter(os.fspath(python))
-    version, platform, paths = _ask(executable)
-    return Installation(executable, version, platform, _scan(paths))
+        executable, version, paths = None, sys.version_info[:3], sys.path
+        platform = f"{sys.platform}-{machine}"
+    else:
+        executable = _interpreter(os.fspath(python))
+        version, platform, paths = _ask(executable)
+    return Installation(
+        executable,
+        version,
+        platform,
+        _scan(paths),
+        patched=python is None or any(Path(path, _STARTUP_FILE).is_file() for path in paths),
+        python_protobuf=os.environ.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python",
+        nvidia_driver=shutil.which("nvidia-smi") is not None,
+    )
 
 
-def _scan(paths: Iterable[str]) -> dict[str, Path]:
+def _scan(paths: Iterable[str]) -> dict[str, Package]:
     """importlib.metadata does the same, but importing it takes longer than a whole check."""
-    folders: dict[str, Path] = {}
+    packages: dict[str, Package] = {}
     for path in paths:
         try:
             names = sorted(os.listdir(path or "."))
         except OSError:
             continue
         for match in filter(None, map(_METADATA_FOLDER.fullmatch, names)):
-            folders.setdefault(re.sub(r"[_.]", "-", match[1]).lower(), Path(path, match[0]))
-    return folders
+            name = re.sub(r"[_.]", "-", match[1]).lower()
+            wanted = _OF_INTEREST.fullmatch(name) and name not in packages
+            if wanted and (package := _read_package(Path(path, match[0]))):
+                packages[name] = package
+    return packages
+
+
+def _read_package(folder: Path) -> Package | None:
+    metadata = _text(folder / "METADATA") or _text(folder / "PKG-INFO") or _text(folder)
+
+    def values(field: str) -> list[str]:
+        return re.findall(rf"^{field}: *(\S.*)", metadata, re.MULTILINE)
+
+    if not (versions := values("Version")):
+        return None
+    # An older `pip install -e` keeps the requirements apart, with conditional ones in sections.
+    requires = values("Requires-Dist") or _text(folder / "requires.txt").partition("[")[0].split()
+    return Package(
+        versions[0].strip(),
+        _text(folder / "INSTALLER").strip(),
+        tuple(requires),
+    )
+
+
+def _text(path: Path) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as stream:
+            return stream.read(_LONGEST_HEADER)
+    except OSError:
+        return ""
 
 
 def _interpreter(path: str) -> str:

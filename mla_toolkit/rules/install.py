@@ -1,20 +1,27 @@
 """Package versions that are known to break mlagents, and devices that it cannot use."""
 
-import os
-import shutil
 from collections.abc import Iterator
 
 from mla_toolkit.config.installation import Installation
 from mla_toolkit.config.trainer_config import Config
-from mla_toolkit.dependencies import SUPPORTED_MLAGENTS
+from mla_toolkit.dependencies import NEWER_THAN_TESTED, SUPPORTED_MLAGENTS
 from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.rules.install_faults import (
+    has_plugin,
+    install_command,
+    package_advice,
+    package_faults,
+    python_advice,
+    set_up_advice,
+    why_python_is_too_new,
+)
 
 MLAGENTS_ABSENT = Rule(
     "mlagents-not-installed",
     Severity.INFO,
     "mlagents is not installed in the Python that was checked.",
-    "Configs, spec files and projects are checked all the same. Use `--python` to check the"
-    " environment that you train in.",
+    "Configs, spec files and projects are checked all the same. `mla-setup` installs it. Use"
+    " `--python` to check another environment that you train in.",
 )
 MLAGENTS_OLD = Rule(
     "mlagents-version",
@@ -23,21 +30,31 @@ MLAGENTS_OLD = Rule(
     "Configs are checked against 1.1, which has a few more settings. Keep the older version if"
     " your Unity project uses package 2.x.",
 )
+MLAGENTS_UNTESTED = Rule(
+    "mlagents-untested",
+    Severity.WARNING,
+    "The installed mlagents is newer than 1.1, the newest that mla-toolkit is tested with.",
+    "Configs are checked against 1.1, so a setting that was added since is reported as unknown."
+    " Its packages are judged by the requirements in its own metadata.",
+)
 PYTHON_VERSION = Rule(
     "python-version",
     Severity.ERROR,
     "mlagents cannot run on this Python.",
-    "mlagents 1.1 needs numpy below 1.24, which does not exist for Python 3.12 and later. It runs"
-    " on 3.10 and 3.11, although it declares only 3.10.1 to 3.10.12.",
+    "On its own, mlagents 1.1 runs on Python 3.10 and 3.11. With mla-toolkit in the same"
+    " environment it also runs on 3.12 and later. mlagents 0.28 and older, which pip falls back to"
+    " where it refuses 1.1, do not start on Python 3.9.10 to 3.9.x, nor on 3.10.2 and later.",
 )
 BROKEN_PACKAGE = Rule(
     "package-breaks-mlagents",
     Severity.ERROR,
     "A package is missing, or has a version that is known to break mlagents.",
-    "Declared pins alone are not reported. Known to break: numpy from 1.24, protobuf from 4,"
-    " setuptools from 82, onnx from 1.23 with the old protobuf, an mlagents-envs older than"
-    " mlagents, and torch from 2.9 unless mla-toolkit is installed beside mlagents 1.1. pip's"
-    " build of grpcio below 1.49 often fails on Apple silicon, which is a warning.",
+    "Declared pins alone are not reported. Known to break: an onnx or tensorboard that is too new"
+    " for the installed protobuf, a torch that is too old for numpy 2, an mlagents-envs older than"
+    " mlagents, and importlib-metadata from 5 on Python 3.7. Unless mla-toolkit is installed beside"
+    " mlagents 1.1, also: numpy from 1.24, protobuf from 4, cattrs from 1.7, setuptools from 82 and"
+    " torch from 2.9. pip's build of grpcio below 1.49 often fails on Apple silicon, which is a"
+    " warning. All findings about one environment give the same command, which fixes them all.",
 )
 TRAINER_NOT_INSTALLED = Rule(
     "trainer-not-installed",
@@ -60,105 +77,55 @@ THREADED_ON_CUDA = Rule(
     " this machine seems to have an NVIDIA GPU, which mlagents would pick.",
 )
 
-_LAST_KNOWN = (1, 1, 0)  # later releases may mend what breaks this one
-_NEEDED = {"torch": "torch", "setuptools": "setuptools<81", "grpcio": "grpcio"}
-_NEEDED |= {"numpy": "numpy==1.23.5", "protobuf": "protobuf==3.20.3"}
-
 
 def check_packages(installed: Installation) -> Iterator[Finding]:
-    mlagents = installed.version("mlagents")
     where = installed.executable or "this Python"
-    if mlagents is None:
+    if installed.version("mlagents") is None:
         yield MLAGENTS_ABSENT.finding(
             f"mlagents is not installed in {where}, so no install was checked.",
-            "Name the Python that you train with by --python PATH.",
+            f"If you train in another Python, add --python PATH. {set_up_advice(installed)}",
         )
         return
     name = f"mlagents {installed.version_text('mlagents')}"
-    if mlagents < SUPPORTED_MLAGENTS:
-        yield MLAGENTS_OLD.finding(
-            f"{where} has {name}; configs are checked against 1.1.",
-            "It may refuse settings that were added since.",
+    if installed.at_least("mlagents", *NEWER_THAN_TESTED):
+        yield MLAGENTS_UNTESTED.finding(
+            f"{name}, in {where}, is newer than mla-toolkit has been tested with.",
+            "If something fails, try mlagents 1.1.0, which mla-setup installs in a new environment."
+            " To silence this, add --ignore mlagents-untested.",
         )
-    if installed.python >= (3, 12) and mlagents <= _LAST_KNOWN:
+    if reason := why_python_is_too_new(installed):
+        python = ".".join(map(str, installed.python))
         yield PYTHON_VERSION.finding(
-            f"{name} cannot start on Python {'.'.join(map(str, installed.python))}: it needs a"
-            " numpy that does not exist for Python 3.12 and later.",
-            "Run: conda create -n mlagents python=3.10.12, and install mlagents there.",
+            f"{name} cannot start on Python {python}: {reason}.", python_advice(installed)
         )
         return
-    for message, requirement in _breakages(installed, name):
-        yield BROKEN_PACKAGE.finding(message, f"Run: {_pip(installed, requirement)}")
+    if installed.below("mlagents", *SUPPORTED_MLAGENTS):
+        yield MLAGENTS_OLD.finding(
+            f"{name}, in {where}, is older than 1.1, which configs are checked against.",
+            "It may refuse settings that were added since.",
+        )
+    faults = list(package_faults(installed))
+    for fault in faults:
+        yield BROKEN_PACKAGE.finding(fault.message, package_advice(installed, faults))
     yield from _grpcio(installed)
 
 
-def _pip(installed: Installation, requirement: str) -> str:
-    python = installed.executable or "python"
-    python = f'"{python}"' if " " in python else python
-    by_uv = installed.installer("mlagents") == "uv"  # its environments have no pip
-    command = f"uv pip install --python {python}" if by_uv else f"{python} -m pip install"
-    return f'{command} "{requirement}"'
-
-
-def _breakages(installed: Installation, name: str) -> Iterator[tuple[str, str]]:
-    """Each fault, with the requirement that mends it."""
-
-    def at_least(package: str, *version: int) -> bool:
-        return (installed.version(package) or ()) >= version
-
-    def have(package: str) -> str:
-        return f"{package} {installed.version_text(package)}"
-
-    mlagents, envs = installed.version("mlagents") or (), installed.version("mlagents-envs")
-    needed = _NEEDED | ({"onnx": "onnx==1.15.0"} if at_least("torch", 2) else {})
-    for package, requirement in needed.items():
-        if installed.version(package) is None:
-            yield f"{package} is not installed, and {name} crashes without it.", requirement
-    if envs is None or envs[:2] < mlagents[:2]:
-        found = have("mlagents-envs") if envs else "no mlagents-envs"
-        matching = f"mlagents-envs=={installed.version_text('mlagents')}"
-        yield f"{name} is installed with {found}, and needs its own version of that.", matching
-    if at_least("setuptools", 82):
-        crash = "No module named 'pkg_resources'"
-        yield f'With {have("setuptools")}, {name} cannot start: "{crash}".', _NEEDED["setuptools"]
-    if at_least("onnx", 1, 23) and not at_least("protobuf", 4):
-        crash = "cannot import name 'runtime_version'"
-        yield f'With {have("onnx")}, exporting a model crashes: "{crash}".', "onnx==1.15.0"
-    if at_least("torch", 2, 9) and not _has_plugin(installed) and mlagents <= _LAST_KNOWN:
-        crash = "it needs onnxscript, which conflicts with mlagents' other packages"
-        yield f"With {have('torch')}, {name} dies at its first checkpoint: {crash}.", "torch<2.9"
-    if mlagents > _LAST_KNOWN:
-        return
-    if at_least("numpy", 1, 24):
-        crash = "module 'numpy' has no attribute 'float'"
-        yield f'With {have("numpy")}, {name} cannot start: "{crash}".', _NEEDED["numpy"]
-    in_python = os.environ.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python"
-    if at_least("protobuf", 4) and not in_python:
-        crash = "Descriptors cannot be created directly"
-        yield f'With {have("protobuf")}, {name} cannot start: "{crash}".', _NEEDED["protobuf"]
-
-
 def _grpcio(installed: Installation) -> Iterator[Finding]:
-    old = (installed.version("grpcio") or (1, 49)) < (1, 49)
-    if old and installed.platform == "darwin-arm64" and installed.installer("grpcio") != "conda":
+    by_pip = installed.installer("grpcio") != "conda"
+    if installed.below("grpcio", 1, 49) and installed.platform == "darwin-arm64" and by_pip:
         yield BROKEN_PACKAGE.finding(
             f"pip's build of grpcio {installed.version_text('grpcio')} often fails to load on Apple"
             " silicon: \"symbol not found in flat namespace '_CFRelease'\".",
-            "If it does, run: conda install grpcio",
+            f"If it does, run: {install_command(installed, ['grpcio>=1.49'])}",
             severity=Severity.WARNING,
         )
-
-
-def _has_plugin(installed: Installation) -> bool:
-    supported = (installed.version("mlagents") or ()) >= SUPPORTED_MLAGENTS
-    return supported and "mla-toolkit" in installed.folders
 
 
 def check_config_against_install(config: Config, installed: Installation) -> Iterator[Finding]:
     if installed.version("mlagents") is None:
         return
     hardened = [t for t in config.trainers if t["trainer_type"] == "hardened_sac"]
-    if hardened and not _has_plugin(installed):
+    if hardened and not has_plugin(installed):
         yield TRAINER_NOT_INSTALLED.finding(
             f"{installed.executable or 'This Python'} cannot run hardened_sac, so mlagents refuses"
             " the config.",
@@ -173,7 +140,7 @@ def check_config_against_install(config: Config, installed: Installation) -> Ite
             "Use the device cpu, or install a CUDA build of torch as pytorch.org describes.",
             config.root.at("torch_settings.device"),
         )
-    elif device is None and not _is_cpu_build(installed) and shutil.which("nvidia-smi"):
+    elif device is None and not _is_cpu_build(installed) and installed.nvidia_driver:
         yield from check_threading(config, "cuda", Severity.WARNING)
 
 
@@ -189,9 +156,9 @@ def check_threading(config: Config, device: str | None, severity: Severity) -> I
     for trainer in config.trainers:
         if trainer["threaded"]:
             yield THREADED_ON_CUDA.finding(
-                f'With threaded: true on {device}, mlagents 1.1 crashes with "Expected all tensors'
-                ' to be on the same device".',
-                "Set threaded: false, or train with --torch-device cpu.",
+                f'With threaded: true on {device}, mlagents-learn crashes with "Expected all'
+                ' tensors to be on the same device".',
+                "Set threaded: false, or train with mla-learn.",
                 trainer.at("threaded"),
                 behavior=trainer.behavior,
                 severity=severity,

@@ -1,45 +1,117 @@
 """Install checks, on environments that are only metadata."""
 
+import shlex
 import sys
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
-from mla_toolkit.config.installation import Installation, read_installation
+from mla_toolkit.config.installation import Installation, Package, read_installation
 from mla_toolkit.config.trainer_config import load_config
 from mla_toolkit.dependencies import installed_version
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.rules import install
-from mla_toolkit.rules.checks import check_install, check_installation
+from mla_toolkit.installer.plan import plan_install
+from mla_toolkit.rules.checks import check_installation
 from tests.validate.support import errors, kart, write
 
-WORKING = {
+PINNED = {
     "mlagents": "1.1.0",
     "mlagents_envs": "1.1.0",
-    "torch": "2.8.0",
-    "numpy": "1.23.5",
-    "protobuf": "3.20.3",
+    "attrs": "26.1.0",
+    "cattrs": "1.5.0",
     "grpcio": "1.48.2",
+    "h5py": "3.16.0",
+    "numpy": "1.23.5",
     "onnx": "1.15.0",
+    "pillow": "12.0.0",
+    "pip": "23.0.1",
+    "protobuf": "3.20.3",
     "setuptools": "80.10.2",
+    "tensorboard": "2.20.0",
+    "torch": "2.8.0",
 }
-OLD = {"mlagents": "0.30.0", "mlagents_envs": "0.30.0"}
+CURRENT = {
+    "cattrs": "26.2.1",
+    "grpcio": "1.86.1",
+    "numpy": "2.5.5",
+    "onnx": "1.24.0",
+    "protobuf": "7.37.1",
+    "setuptools": "84.2.1",
+    "tensorboard": "2.22.0",
+    "torch": "2.16.0",
+}
+TOOLKIT = {"mla_toolkit": "0.2.0", "patched": True}
+SET_UP = CURRENT | TOOLKIT | {"python": (3, 14, 0)}
+PINS_OF_1_1 = ("numpy<1.24.0,>=1.23.5", "protobuf<3.21,>=3.6", "onnx==1.15.0", "torch>=2.1.1")
+# What the package index offers, the newest first.
+RELEASES = {
+    "cattrs": ["26.2.1", "1.5.0", "1.0.0"],
+    "importlib-metadata": ["6.7.0", "4.4.0"],
+    "mlagents": ["1.1.0", "0.29.0"],
+    "mlagents-envs": ["1.1.0", "0.29.0"],
+    "numpy": ["2.5.5", "1.26.4", "1.23.5"],
+    "onnx": ["1.24.0", "1.15.0", "1.14.1"],
+    "protobuf": ["7.37.1", "3.20.3"],
+    "setuptools": ["84.2.1", "80.10.2"],
+    "torch": ["2.16.0", "2.8.0"],
+    "grpcio": ["1.86.1"],
+    "h5py": ["3.16.0"],
+    "tensorboard": ["2.22.0"],
+}
 
 
-def write_metadata(site, changes):
-    folders = {}
-    for name, version in (WORKING | changes).items():
-        if version:
-            folder = folders[name.replace("_", "-")] = Path(site, f"{name}-{version}.dist-info")
-            folder.mkdir(exist_ok=True)
-            (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n", "utf-8")
-    return folders
+def mlagents(version, *requires):
+    return {"mlagents": Package(version, requires=requires), "mlagents_envs": version}
 
 
-def judge(config=None, python=(3, 10, 12), platform="linux-x86_64", **changes):
-    installed = Installation("py", python, platform, write_metadata(".", changes))
-    return check_installation(config and load_config(write(config)), installed).findings
+def environment(python=(3, 10, 12), platform="linux-x86_64", **changes):
+    facts = {k: changes.pop(k) for k in list(changes) if isinstance(changes[k], bool)}
+    packages = {
+        name.replace("_", "-"): Package(version) if isinstance(version, str) else version
+        for name, version in (PINNED | changes).items()
+        if version
+    }
+    return Installation("py", python, platform, packages, **facts)
+
+
+def judge(config=None, **changes):
+    config = config and load_config(write(config))
+    return check_installation(config, environment(**changes)).findings
+
+
+def after_installing(installed, requirements):
+    """As pip does it: keep what fits, else take the newest, and give each its protobuf."""
+    packages = dict(installed.packages)
+    asked = {}
+    for requirement in map(Requirement, requirements):
+        asked[requirement.name] = requirement.specifier & asked.get(requirement.name, "")
+    if "mlagents" in asked:
+        asked.setdefault("mlagents-envs", asked["mlagents"])
+    for name, specifier in asked.items():
+        if name in RELEASES and not (name in packages and packages[name].version in specifier):
+            packages[name] = Package(next(specifier.filter(RELEASES[name])))
+    installed = replace(installed, packages=packages)
+    if "onnx" in asked and "protobuf" not in asked and installed.below("protobuf", 3, 20, 2):
+        packages["protobuf"] = Package(RELEASES["protobuf"][0])
+    if "tensorboard" in asked and installed.below("protobuf", 4):
+        packages["tensorboard"] = Package(PINNED["tensorboard"])
+    return installed
+
+
+def after_following(installed, advice):
+    words = shlex.split(advice.partition("un: ")[2])
+    if words[-1] != "mla_toolkit.cli.setup":
+        assert words[:4] == ["py", "-m", "pip", "install"]
+        return after_installing(installed, words[4:])
+    assert installed.patched or "install mla-toolkit" in advice
+    packages = {**installed.packages, "mla-toolkit": Package("0.2.0")}
+    installed = replace(installed, packages=packages, patched=True)
+    for step in plan_install(installed):
+        installed = after_installing(installed, step.requirements)
+    return installed
 
 
 @pytest.mark.parametrize(
@@ -50,40 +122,99 @@ def judge(config=None, python=(3, 10, 12), platform="linux-x86_64", **changes):
         {"python": (3, 11, 9), "grpcio": "1.86.1"},
         {"setuptools": "81.0.0", "onnx": "1.22.0"},
         {"torch": "2.16.0+cpu", "mla_toolkit": "0.1.0"},
-        {"mlagents": "1.2.0.dev0", "mlagents_envs": "1.2.0.dev0", "numpy": "1.26.4"},
+        {"protobuf": "4.21.0", "python_protobuf": True},
+        {"protobuf": "3.19.6", "onnx": "1.12.0"},
+        SET_UP,
+        SET_UP | {"setuptools": None},
+        SET_UP | {"platform": "darwin-arm64", "python": (3, 10, 12)},
+        SET_UP | {"torch": "2.2.2", "numpy": "1.26.4"},
     ],
 )
 def test_a_broken_pin_alone_is_no_finding(changes):
     assert judge(**changes) == ()
 
 
-@pytest.mark.parametrize(
-    ("changes", "command"),
-    [
-        ({"numpy": "1.24.0"}, 'py -m pip install "numpy==1.23.5"'),
-        ({"protobuf": "4.21.0"}, "protobuf==3.20.3"),
-        ({"setuptools": "82.0.0"}, "setuptools<81"),
-        ({"setuptools": None}, "setuptools<81"),
-        ({"torch": "2.9.0"}, "torch<2.9"),
-        ({"torch": "2.9.0", "mla_toolkit": "0.1.0", **OLD}, "torch<2.9"),
-        ({"torch": None}, '"torch"'),
-        ({"grpcio": None}, '"grpcio"'),
-        ({"onnx": "1.23.2"}, "onnx==1.15.0"),
-        ({"onnx": None}, "onnx==1.15.0"),
-        ({"mlagents_envs": "0.28.0"}, "mlagents-envs==1.1.0"),
-        ({"python": (3, 12, 3), "numpy": "2.1.0"}, "python=3.10.12"),
-    ],
-)
-def test_a_breaking_version_gets_the_command_that_mends_it(changes, command):
-    (error,) = errors(judge(**changes))
-    assert command in error.help
+BROKEN = {
+    "numpy": ({"numpy": "1.24.0"}, "no attribute 'float'"),
+    "protobuf": ({"protobuf": "4.21.0"}, "Descriptors cannot be created"),
+    "cattrs": ({"cattrs": "26.2.1"}, "default_settings"),
+    "setuptools": ({"setuptools": "82.0.0"}, "pkg_resources"),
+    "no setuptools": ({"setuptools": None}, "setuptools is not installed"),
+    "torch": ({"torch": "2.9.0"}, "onnxscript"),
+    "torch, old mlagents": ({"torch": "2.9.0", **TOOLKIT, **mlagents("0.30.0")}, "onnxscript"),
+    "no torch": ({"torch": None}, "torch is not installed"),
+    "no grpcio": ({"grpcio": None}, "grpcio is not installed"),
+    "onnx": ({"onnx": "1.23.2"}, "import onnx"),
+    "onnx, old protobuf": ({"onnx": "1.16.0", "protobuf": "3.19.6"}, "import onnx"),
+    "no onnx, old protobuf": ({"onnx": None, "protobuf": "3.19.6"}, "onnx is not installed"),
+    "tensorboard": ({"tensorboard": "2.22.0"}, "tensorboard 2.22.0"),
+    "envs": ({"mlagents_envs": "0.28.0"}, "mlagents-envs 0.28.0"),
+    "everything current": (CURRENT, "cannot start"),
+    "Python 3.12": (CURRENT | {"python": (3, 12, 3)}, "Python 3.12.3"),
+    "pip fell back": (
+        {"python": (3, 10, 13), "torch": None, **mlagents("0.28.0")},
+        "Invalid first argument to register()",
+    ),
+    "0.28 on 3.9": (
+        {"python": (3, 9, 18), "torch": "1.8.1", "numpy": "1.26.4", **mlagents("0.28.0")},
+        "Invalid first argument to register()",
+    ),
+    "Python 3.7": (
+        {"python": (3, 7, 16), "importlib_metadata": "6.7.0", **mlagents("0.29.0")},
+        "no attribute '_key'",
+    ),
+    "set up, then no onnx": (SET_UP | {"onnx": None}, "onnx is not installed"),
+    "set up, then old protobuf": (SET_UP | {"protobuf": "3.20.3"}, "import onnx"),
+    "set up, then old torch": (SET_UP | {"torch": "2.2.2"}, "Numpy is not available"),
+    "1.2 with 1.1's pins": (
+        {"numpy": "1.26.4", "protobuf": "7.37.1", **mlagents("1.2.0.dev0", *PINS_OF_1_1)},
+        "no attribute 'float'",
+    ),
+    "1.2 with a pin on torch": (
+        {"torch": "2.9.0", **mlagents("1.2.0.dev0", "torch<=2.8.0,>=2.1.1")},
+        "onnxscript",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BROKEN)
+def test_one_command_fixes_all_that_is_found(case):
+    changes, symptom = BROKEN[case]
+    installed = environment(**changes)
+    found = errors(check_installation(None, installed).findings)
+    assert any(symptom in error.message for error in found)
+    (advice,) = {error.help for error in found}
+    fixed = after_following(installed, advice)
+    assert errors(check_installation(None, fixed).findings) == []
+
+
+def test_the_advice_for_apple_silicon_works():
+    installed = environment(platform="darwin-arm64")
+    (warning,) = check_installation(None, installed).findings
+    assert check_installation(None, after_following(installed, warning.help)).findings == ()
+
+
+def test_an_environment_without_pip_is_told_to_use_uv():
+    (error,) = judge(numpy="2.0.0", pip=None, mlagents=Package("1.1.0", "uv"))
+    assert error.help.startswith("Run: uv pip install --python py ")
 
 
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
         ({"mlagents": None, "numpy": "2.0"}, ["info mlagents-not-installed"]),
-        (OLD, ["info mlagents-version"]),
+        (mlagents("0.30.0"), ["info mlagents-version"]),
+        ({"python": (3, 9, 9), **mlagents("0.28.0")}, ["info mlagents-version"]),
+        ({"importlib_metadata": "6.7.0"}, []),
+        (mlagents("1.2.0.dev0", *PINS_OF_1_1), ["warning mlagents-untested"]),
+        (
+            {"python": (3, 13, 0), **CURRENT, **mlagents("1.2.0", "numpy>=1.26", "not a pin!")},
+            ["warning mlagents-untested"],
+        ),
+        (
+            {"python": (3, 13, 0), **CURRENT, **mlagents("1.2.0", *PINS_OF_1_1)},
+            ["error python-version", "warning mlagents-untested"],
+        ),
         ({"platform": "darwin-arm64"}, ["warning package-breaks-mlagents"]),
         ({"config": kart(trainer="hardened_sac")}, ["error trainer-not-installed"]),
         ({"config": kart(trainer="hardened_sac"), "mla_toolkit": "0.1"}, []),
@@ -92,34 +223,48 @@ def test_a_breaking_version_gets_the_command_that_mends_it(changes, command):
             {"config": kart(rest="torch_settings: {device: cuda}"), "platform": "win32-AMD64"},
             ["error device-unavailable"],
         ),
+        ({"config": kart(rest="torch_settings: {device: cpu}"), "platform": "win32-AMD64"}, []),
     ],
 )
 def test_rule(arguments, expected):
-    assert [f"{f.severity.value} {f.rule}" for f in judge(**arguments)] == expected
+    assert sorted(f"{f.severity.value} {f.rule}" for f in judge(**arguments)) == expected
 
 
 @pytest.mark.parametrize(
-    ("driver", "torch", "count"), [("smi", "2.8", 1), ("smi", "2.8+cpu", 0), (None, "2.8", 0)]
+    ("threaded", "driver", "torch", "count"),
+    [
+        ("true", True, "2.8", 1),
+        ("false", True, "2.8", 0),
+        ("true", True, "2.8+cpu", 0),
+        ("true", False, "2.8", 0),
+    ],
 )
-def test_threading_is_a_risk_where_cuda_would_be_picked(monkeypatch, driver, torch, count):
-    monkeypatch.setattr(install.shutil, "which", lambda name: driver)
-    found = judge(kart("threaded: true"), torch=torch)
+def test_threading_is_a_risk_where_cuda_would_be_picked(threaded, driver, torch, count):
+    found = judge(kart(f"threaded: {threaded}"), torch=torch, nvidia_driver=driver)
     assert [finding.rule for finding in found] == ["threaded-on-cuda"] * count
+    assert not any("--torch-device" in finding.help for finding in found)
 
 
 def test_this_environment_is_read_as_importlib_reads_it_and_is_sound():
     installed = read_installation()
-    for name in ("mlagents-envs", "torch", "pyyaml", "mla-toolkit", "absent"):
+    for name in ("mlagents-envs", "torch", "pillow", "mla-toolkit", "absent"):
         assert installed.version_text(name) == installed_version(name)
-    assert errors(check_install(None).findings) == []
+    assert "numpy<1.24.0,>=1.23.5" in installed.packages["mlagents"].requires
+    assert errors(check_installation(None, installed).findings) == []
 
 
 def test_another_environment_is_checked_by_its_folder():
     venv.create("other", symlinks=sys.platform != "win32")
-    write_metadata(next(Path("other").rglob("site-packages")), {"numpy": "2.2.0"})
-    (error,) = check_install(None, "other").findings
+    site = next(Path("other").rglob("site-packages"))
+    for name, version in (PINNED | {"numpy": "2.2.0"}).items():
+        folder = site / f"{name}-{version}.dist-info"
+        folder.mkdir()
+        (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n", "utf-8")
+    (error,) = check_installation(None, read_installation("other")).findings
     assert "numpy 2.2.0" in error.message
     assert "other" in error.help
+    (site / "mla_toolkit.pth").touch()
+    assert check_installation(None, read_installation("other")).findings == ()
 
 
 @pytest.mark.parametrize("path", ["absent", ".", "config.yaml"])
