@@ -9,6 +9,7 @@ from mla_toolkit.config.encoding import Encoding
 from mla_toolkit.config.trainer_config import Config, load_config, parse_config
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Edit, Finding
+from mla_toolkit.plain_text import one_line
 from mla_toolkit.rules.catalog import known_rules
 from mla_toolkit.rules.checks import check_writing
 from mla_toolkit.rules.config.text import FILE_ENCODING
@@ -20,12 +21,17 @@ _MOST_PASSES = 8  # one fix can uncover another, as with the keys of a file that
 class Fix:
     before: Config
     after: Config
-    mended: tuple[Finding, ...]
+    mended: tuple[Finding, ...]  # the same as `fixed`
+
+    @property
+    def fixed(self) -> tuple[Finding, ...]:
+        """The findings that the edits remove."""
+        return self.mended
 
     def diff(self) -> str:
         import difflib
 
-        file = self.before.file
+        file = one_line(self.before.file)
         old, new = (_lines(config.text) for config in (self.before, self.after))
         lines = list(difflib.unified_diff(old, new, file, file, lineterm=""))
         if self.after.encoding != self.before.encoding:
@@ -33,7 +39,7 @@ class Fix:
         return "".join(line + "\n" for line in lines)
 
     def write(self) -> None:
-        if not self.mended:
+        if not self.fixed:
             return
         file = self.before.file
         if not os.access(file, os.W_OK):
@@ -45,7 +51,7 @@ def fix_config(path: str | os.PathLike[str], ignore: Collection[str] = ()) -> Fi
     """Work out the edits. Nothing is written until `Fix.write`."""
     ignored = known_rules(ignore)
     before = config = load_config(path)
-    mended: list[Finding] = []
+    fixed: list[Finding] = []
     for _ in range(_MOST_PASSES):
         fixable = [f for f in check_writing(config).without(ignored).findings if f.edits]
         applied = _apart(fixable)
@@ -57,8 +63,8 @@ def fix_config(path: str | os.PathLike[str], ignore: Collection[str] = ()) -> Fi
         if not applied or _is_worse(edited, config):
             break
         config = edited
-        mended += applied
-    return Fix(before, config, tuple(mended))
+        fixed += applied
+    return Fix(before, config, tuple(fixed))
 
 
 def _apart(findings: list[Finding]) -> list[Finding]:

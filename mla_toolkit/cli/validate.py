@@ -1,6 +1,8 @@
 """mla-validate: will this config train on this environment, as written?"""
 
 import argparse
+import glob
+import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,16 +15,20 @@ from mla_toolkit.cli.source_flags import add_source_flags, source_request
 from mla_toolkit.config.schema import SCHEMA_PATH
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.formats import write_report
-from mla_toolkit.plain_text import printable
+from mla_toolkit.plain_text import one_line, printable
 from mla_toolkit.rules import catalog
 
 _PROGRAM = "mla-validate"
-_USAGE = "%(prog)s CONFIG [--project PATH | --editor | --env BUILD | --spec FILE | --mock NAME] ..."
+_USAGE = "%(prog)s CONFIG... [--project PATH | --editor | --env BUILD | --spec FILE | --mock NAME]"
 _EXIT_CODES = "Exit 0: no errors. 1: errors, or warnings with --strict. 2: the check could not run."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    if any(word.startswith("-") for word in rest):
+        parser.error(one_line(f"unrecognized arguments: {' '.join(rest)}"))
+    args.configs += rest  # those that follow a flag
     return shell.run_command(_PROGRAM, lambda: _run(args))
 
 
@@ -34,10 +40,11 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_EXIT_CODES,
     )
     add = parser.add_argument
-    add("config", nargs="?", metavar="CONFIG", help="the trainer config, a YAML file")
+    add("configs", nargs="*", metavar="CONFIG", help="trainer configs, which are YAML files")
     add("--fix", action="store_true", help="make the unambiguous edits to the config")
     add("--diff", action="store_true", help="show those edits; without --fix, write nothing")
     add("--python", metavar="PATH", help="check the packages of this Python or environment folder")
+    add("--all-scenes", action="store_true", help="with --project: judge every scene")
     add("--explain", nargs="?", const="", metavar="RULE", help="describe a rule, or list them all")
     add("--schema", action="store_true", help="print the JSON Schema of a config, for editors")
     add("--version", action="version", version=f"%(prog)s {__version__}")
@@ -55,12 +62,18 @@ def _run(args: argparse.Namespace) -> int:
         sys.stdout.write(SCHEMA_PATH.read_text(encoding="utf-8"))
         return 0
     request = source_request(args)
-    if args.config is None and (args.fix or args.diff or not (request.given or args.python)):
+    if not args.configs and (args.fix or args.diff or not (request.given or args.python)):
         raise ToolkitError("No config was given.", f"Run: {_PROGRAM} CONFIG.yaml, or see --help.")
-    diff = _fix(args) if args.fix or args.diff else ""
+    configs = [file for pattern in args.configs for file in _expanded(pattern)]
+    diff = _fix(configs, args) if args.fix or args.diff else ""
     with shell.logs_to_stderr():
         report = validate(
-            args.config, request, given_flags(args), python=args.python, ignore=args.ignore
+            configs,
+            request,
+            given_flags(args),
+            python=args.python,
+            ignore=args.ignore,
+            all_scenes=args.all_scenes,
         )
     if args.diff and args.format == "json":
         report = replace(report, details={**report.details, "diff": diff})
@@ -71,15 +84,22 @@ def _run(args: argparse.Namespace) -> int:
     return report.exit_code(args.strict)
 
 
-def _fix(args: argparse.Namespace) -> str:
+def _expanded(pattern: str) -> list[str]:
+    """cmd and PowerShell leave `configs/*.yaml` to the program."""
+    if os.path.exists(pattern) or not {"*", "?"} & set(pattern):
+        return [pattern]
+    return sorted(glob.glob(pattern, recursive=True)) or [pattern]
+
+
+def _fix(configs: list[str], args: argparse.Namespace) -> str:
     from mla_toolkit.api.fix import fix_config
 
     with shell.logs_to_stderr():
-        fix = fix_config(args.config, args.ignore)
-    if args.fix:
+        fixes = [fix_config(config, args.ignore) for config in dict.fromkeys(configs)]
+    for fix in fixes if args.fix else ():
         fix.write()
-        for finding in fix.mended:
-            print(printable(f"Fixed {finding.place}: {finding.rule}"), file=sys.stderr)
-    if not fix.mended:
+        for finding in fix.fixed:
+            print(one_line(f"Fixed {finding.place}: {finding.rule}"), file=sys.stderr)
+    if not any(fix.fixed for fix in fixes):
         print("No finding has an automatic fix.", file=sys.stderr)
-    return fix.diff()
+    return "".join(fix.diff() for fix in fixes)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
@@ -21,7 +22,8 @@ from mla_toolkit.config.document import (
     parse_document,
     read_text,
 )
-from mla_toolkit.config.encoding import Encoding
+from mla_toolkit.config.encoding import Encoding, locale_codec
+from mla_toolkit.config.flags import check_flags
 from mla_toolkit.config.schema import Schema, resolve, shipped_schema
 from mla_toolkit.config.settings import COMMAND_LINE, Builder, Setting, unwritten
 from mla_toolkit.places import Place
@@ -41,6 +43,9 @@ class Launch:
     simulated: bool = False  # on a mock, which needs no build
     build_unknown: bool = False  # the specs came from files, so --env may yet be added
 
+    def __post_init__(self) -> None:
+        check_flags(self.flags)
+
 
 @dataclass(frozen=True)
 class Config:
@@ -52,6 +57,7 @@ class Config:
     root: Setting
     document: Document | None  # None where the text does not parse
     error: DocumentError | None = None  # with a document too: that one has plain spaces for tabs
+    locale_codec: str = "utf-8"  # in which mlagents-learn would read it on this machine
 
     @property
     def readable(self) -> bool:
@@ -88,6 +94,26 @@ class Config:
     def trains(self) -> bool:
         return self.root["checkpoint_settings.inference"] is not True
 
+    @property
+    def resumes(self) -> bool:
+        """Whether the run resumes, by mlagents' order of precedence."""
+        overridden = "initialize_from" in self.launch.flags and "resume" not in self.launch.flags
+        return bool(self.root["checkpoint_settings.resume"]) and not overridden
+
+    @property
+    def run_folder(self) -> Path | None:
+        """None unless a run id is given."""
+        return self._in_results("run_id") if self.root.has("checkpoint_settings.run_id") else None
+
+    @property
+    def init_folder(self) -> Path | None:
+        """The run that this one takes its first weights from."""
+        return None if self.resumes else self._in_results("initialize_from")
+
+    def _in_results(self, key: str) -> Path | None:
+        results, run = (self.root[f"checkpoint_settings.{k}"] for k in ("results_dir", key))
+        return None if results is None or run is None else Path(results, run)
+
     def trainer_for(self, behavior_name: str) -> Setting | None:
         return self.behaviors.get(name_in_config(behavior_name), self.defaults)
 
@@ -113,7 +139,10 @@ def load_config(
     build_unknown: bool = False,
 ) -> Config:
     """Read a config. Faults in its content are left for the rules; see `Launch` for the options."""
-    launch = Launch(flags or {}, by_mla_learn, stock_sac, simulated, build_unknown)
+    return read_config(path, Launch(flags or {}, by_mla_learn, stock_sac, simulated, build_unknown))
+
+
+def read_config(path: str | os.PathLike[str], launch: Launch) -> Config:
     file = os.fspath(path)
     try:
         text, encoding = read_text(path)
@@ -156,7 +185,7 @@ def _assemble(
 
             schema = with_installed_plugins(schema)
         root = _build(node, schema, launch.flags)
-    return Config(file, text, encoding, launch, schema, root, document, error)
+    return Config(file, text, encoding, launch, schema, root, document, error, locale_codec())
 
 
 def _build(node: Node, schema: Schema, flags: Mapping[str, Any]) -> Setting:

@@ -41,7 +41,7 @@ class Finding:
     edits: tuple[Edit, ...] = ()  # only where the fix is unambiguous
     example: str = ""  # lines to copy, shown below the fix as they are
     cause: Hashable = None  # findings of one rule, place and cause are one, however they are worded
-    config: str | None = None  # of several configs, the only one under which it arises
+    config: str | None = None  # of several configs, the one that it is about, if not all
 
     def as_dict(self) -> dict[str, Any]:
         place = self.place

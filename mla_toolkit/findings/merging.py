@@ -1,6 +1,6 @@
 """Making one report of many parts, in which one cause gives one finding."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 
 from mla_toolkit.findings.finding import Finding
@@ -21,6 +21,22 @@ def merge(parts: Iterable[Finding | str | Report]) -> Report:
     )
 
 
+def merge_configs(reports: Mapping[str, Report]) -> Report:
+    """Of several configs, by file. A finding that lies elsewhere says which config it is about."""
+    if len(reports) == 1:
+        return next(iter(reports.values()))
+    shared = set.intersection(*(set(report.findings) for report in reports.values()))
+
+    def labelled(finding: Finding, file: str) -> Finding:
+        evident = finding in shared or (finding.place and finding.place.file == file)
+        return finding if evident else replace(finding, config=file)
+
+    return merge(
+        replace(report, findings=tuple(labelled(finding, file) for finding in report.findings))
+        for file, report in reports.items()
+    )
+
+
 def _as_report(part: Finding | str | Report) -> Report:
     if isinstance(part, Finding):
         return Report((part,))
@@ -32,11 +48,10 @@ def _distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     kept: dict[Hashable, Finding] = {}
     for finding in findings:
         cause = finding.message if finding.cause is None else finding.cause
-        key = finding.rule, finding.place, cause
+        key = finding.rule, finding.place, cause, finding.config
         earlier = kept.setdefault(key, finding)
         kept[key] = replace(
             min(earlier, finding, key=lambda each: each.severity.rank),
             behavior=earlier.behavior if earlier.behavior == finding.behavior else None,
-            config=earlier.config if earlier.config == finding.config else None,
         )
     return tuple(kept.values())

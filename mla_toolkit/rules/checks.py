@@ -1,16 +1,14 @@
-"""Running the families of rules on a config, on behaviors and on an install."""
+"""Which families of rules run on a config, on behaviors and on an install, and in what order."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from mla_toolkit.config.installation import Installation, read_installation
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config, name_in_config
-from mla_toolkit.errors import ToolkitError
-from mla_toolkit.findings import Finding, Report, Severity
+from mla_toolkit.facts import Facts, gather_facts
+from mla_toolkit.findings import Finding, Report, Severity, merge
 from mla_toolkit.rules import demos, install, starting_weights
-from mla_toolkit.rules.behavior import actions, memory, names, sensors, teams
+from mla_toolkit.rules.behavior import actions, file_names, memory, names, sensors, teams
 from mla_toolkit.rules.behavior.subject import Subject
 from mla_toolkit.rules.config import (
     conflicts,
@@ -28,40 +26,65 @@ from mla_toolkit.specs import Behavior
 Verdict = Finding | str  # a string says what could not be checked
 
 
-def check_config(config: Config, source_follows: bool = False) -> Report:
-    """All that needs no environment. With `source_follows`, `check_behaviors` judges lessons."""
-    return _collect(config, _config_verdicts(config, source_follows))
+def check_before_run(facts: Facts) -> Report:
+    """All that needs no game: the install, the config, and the files that it names."""
+    return merge([check_installation(facts.config, facts.installed), check_config(facts)])
+
+
+def check_new_behaviors(
+    facts: Facts, behaviors: Iterable[Behavior], package_version: str | None
+) -> Report:
+    """Behaviors that have just connected to a run, while others may yet appear."""
+    from mla_toolkit.rules.image_order import check_image_order
+
+    config, named = facts.config, {behavior.name: behavior for behavior in behaviors}
+    mlagents = facts.installed.version_text("mlagents")
+    verdicts: list[Verdict] = [
+        *check_image_order(named, package_version, mlagents, config.launch.by_mla_learn)
+    ]
+    for behavior in named.values() if config.readable else ():
+        verdicts += [*_name(facts, behavior, None), *_fit(facts, behavior, None)]
+    return merge([Report(behaviors=named), _collect(config, verdicts)])
 
 
 def check_behavior(config: Config, behavior: Behavior) -> Report:
-    """One behavior against the config, while others may yet appear."""
-    if not config.readable:
-        return Report()
-    verdicts = [*names.check_name(config, behavior, None), *_fit(config, behavior, None)]
-    return _collect(config, verdicts)
+    facts = gather_facts(config)
+    return _collect(config, [*_name(facts, behavior, None), *_fit(facts, behavior, None)])
+
+
+def check_install(config: Config | None, python: str | None = None) -> Report:
+    return check_installation(config, read_installation(python))
+
+
+def check_config(facts: Facts | Config) -> Report:
+    facts = gather_facts(facts) if isinstance(facts, Config) else facts
+    return _collect(facts.config, _config_verdicts(facts))
 
 
 def check_behaviors(
-    config: Config,
+    facts: Facts | Config | None,
     behaviors: Mapping[str, Behavior],
     variants: Sequence[Behavior] | None = None,
     complete: bool = True,
 ) -> Report:
-    """A source's behaviors against the config.
+    """A source's behaviors against the config, or by themselves where there is none.
 
     `variants` are the specs to judge, where one name has several. `complete` is False for a source
     that may have behaviors that it cannot show.
     """
-    if not config.readable:
-        return Report()
+    facts = gather_facts(facts, None, True) if isinstance(facts, Config) else facts
+    trainable = {name: behavior for name, behavior in behaviors.items() if behavior.trainable}
+    judged = list(trainable.values() if variants is None else variants)
+    if facts is None or not facts.config.readable:
+        return merge(found for each in judged for found in actions.check_branches_alone(each))
+    config = facts.config
     if unrelated := names.check_unrelated(config, behaviors):
         return _collect(config, [unrelated, "The specs, as the config has settings for none."])
-    trainable = {name: behavior for name, behavior in behaviors.items() if behavior.trainable}
     verdicts: list[Verdict] = []
     for behavior in trainable.values():
-        verdicts += names.check_name(config, behavior, behaviors)
-    for behavior in trainable.values() if variants is None else variants:
-        verdicts += _fit(config, behavior, behaviors)
+        verdicts += _name(facts, behavior, behaviors)
+    for behavior in judged:
+        verdicts += _fit(facts, behavior, behaviors)
     if complete:
         verdicts += names.check_unused_names(config, behaviors)
         subjects = (_subject(config, behavior, behaviors) for behavior in trainable.values())
@@ -75,38 +98,15 @@ def check_writing(config: Config) -> Report:
     return _collect(config, _writing_verdicts(config))
 
 
-def check_install(config: Config | None, python: str | os.PathLike[str] | None = None) -> Report:
-    return check_installation(config, read_installation(python))
-
-
 def check_installation(config: Config | None, installed: Installation) -> Report:
     findings = list(install.check_packages(installed))
     if config is None:
-        return Report(tuple(findings))
+        return merge(findings)
     return _collect(config, [*findings, *install.check_config_against_install(config, installed)])
 
 
-def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Without the repeats that anchors and default_settings cause."""
-    kept: dict[object, Finding] = {}
-    for finding in findings:
-        key = (finding.rule, finding.place, finding.message)
-        shared = key in kept and kept[key].behavior != finding.behavior
-        kept[key] = replace(finding, behavior=None) if shared else finding
-    return tuple(kept.values())
-
-
 def _collect(config: Config, verdicts: Iterable[Verdict]) -> Report:
-    try:
-        verdicts = list(verdicts)
-    except OSError as error:
-        raise ToolkitError(
-            f"Cannot look at {error.filename}: {error.strerror}.",
-            "Check that path, which comes from the config or its flags, and its permissions.",
-        ) from error
-    findings = distinct(verdict for verdict in verdicts if isinstance(verdict, Finding))
-    unchecked = dict.fromkeys(verdict for verdict in verdicts if isinstance(verdict, str))
-    return without_silenced(config, Report(findings, unchecked=tuple(unchecked)))
+    return without_silenced(config, merge(verdicts))
 
 
 def _writing_verdicts(config: Config) -> Iterator[Verdict]:
@@ -117,30 +117,30 @@ def _writing_verdicts(config: Config) -> Iterator[Verdict]:
         yield from values.check_values(config)
 
 
-def _config_verdicts(config: Config, source_follows: bool) -> Iterator[Verdict]:
+def _config_verdicts(facts: Facts) -> Iterator[Verdict]:
+    config = facts.config
     yield from _writing_verdicts(config)
     if not config.readable:
         yield "The settings, until the file can be read."
         return
+    yield from file_names.check_listed_names(facts)
     yield from trainer_types.check_trainer_types(config)
     for trainer in filter(None, [config.defaults, *config.behaviors.values()]):
         yield from conflicts.check_refused_conflicts(trainer)
     for trainer in config.trainers:
-        yield from _trainer_verdicts(config, trainer)
+        yield from _trainer_verdicts(facts, trainer)
     yield from parameters.check_parameters(config)
-    if not source_follows:
+    if not facts.source_follows:  # which tells better what lessons can wait for
         yield from _lessons(config, None)
-    yield from run.check_run(config)
-    yield from starting_weights.check_listed_starts(config)
+    yield from run.check_run(facts)
+    yield from starting_weights.check_listed_starts(facts)
     yield from install.check_threading(config, config.root["torch_settings.device"], Severity.ERROR)
-    if run.resumes(config) and run.run_folder(config) is None:
-        yield "The run to resume: give its --run-id."
 
 
-def _trainer_verdicts(config: Config, trainer: Setting) -> Iterator[Verdict]:
-    yield from conflicts.check_training_conflicts(config, trainer)
-    yield from rewards.check_rewards(config, trainer)
-    yield from demos.check_demos(config, trainer)
+def _trainer_verdicts(facts: Facts, trainer: Setting) -> Iterator[Verdict]:
+    yield from conflicts.check_training_conflicts(facts.config, trainer)
+    yield from rewards.check_rewards(facts.config, trainer)
+    yield from demos.check_demos(facts, trainer)
 
 
 def _lessons(config: Config, present: Mapping[str, Behavior] | None) -> Iterator[Finding]:
@@ -151,6 +151,14 @@ def _lessons(config: Config, present: Mapping[str, Behavior] | None) -> Iterator
     elif config.behaviors:
         certain = config.defaults is None
         yield from parameters.check_lesson_behaviors(config, config.behaviors, "listed", certain)
+
+
+def _name(
+    facts: Facts, behavior: Behavior, present: Mapping[str, Behavior] | None
+) -> Iterator[Finding]:
+    yield from names.check_name(facts.config, behavior, present)
+    if name_in_config(behavior.name) not in facts.config.behaviors:
+        yield from file_names.check_file_name(facts, behavior.name, behavior.place)
 
 
 def _subject(
@@ -165,18 +173,19 @@ def _subject(
 
 
 def _fit(
-    config: Config, behavior: Behavior, present: Mapping[str, Behavior] | None
+    facts: Facts, behavior: Behavior, present: Mapping[str, Behavior] | None
 ) -> Iterator[Verdict]:
-    subject = _subject(config, behavior, present)
+    subject = _subject(facts.config, behavior, present)
     if subject is None:
         yield f"The spec of {behavior.name}, as the config has no settings for it."
         return
     trainer = subject.trainer
-    if trainer not in config.trainers:
-        yield from _trainer_verdicts(config, trainer)
+    if trainer not in facts.config.trainers:
+        yield from _trainer_verdicts(facts, trainer)
     yield from actions.check_actions(subject)
     yield from sensors.check_sensors(subject)
     yield from teams.check_teams(subject)
-    yield from memory.check_memory(subject)
-    yield from demos.check_demos_fit(config, trainer, behavior)
-    yield from starting_weights.check_start(config, trainer, behavior)
+    if facts.memory:
+        yield from memory.check_memory(subject, facts.memory)
+    yield from demos.check_demos_fit(facts, trainer, behavior)
+    yield from starting_weights.check_start(facts, trainer, behavior)

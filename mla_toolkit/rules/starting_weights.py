@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from mla_toolkit import dependencies
 from mla_toolkit.config.settings import Setting
-from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS, Config
+from mla_toolkit.config.trainer_config import SAC_TRAINERS, Config
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.facts import Facts
+from mla_toolkit.facts.starts import Start, StoredPolicy, has_own_init_path, start_of
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.places import Place
-from mla_toolkit.rules.config import run
-from mla_toolkit.rules.config.paths import MISSING_FILE, locate, missing_file
-from mla_toolkit.rules.config.wording import listed
+from mla_toolkit.rules.config.paths import MISSING_FILE, missing_file
+from mla_toolkit.rules.config.run import RUN_NOT_FOUND
+from mla_toolkit.rules.config.wording import listed, yaml_text
 from mla_toolkit.runs.layout import BehaviorFolder
+from mla_toolkit.runs.survey import RunSurvey
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
@@ -59,89 +59,55 @@ RUN_FINISHED = Rule(
     "`max_steps` counts from the start of the first run, so resuming ends at once.",
 )
 
-_SURVIVABLE = ("num_layers", "normalize", "the checkpoint's continuous actions")
+_SURVIVABLE = {"num_layers", "normalize", "trainer_type"}  # the layers that fit are still of use
 
 
-class _Start(NamedTuple):
-    path: Path
-    resumes: bool
-    place: Place | None
-
-
-def check_listed_starts(config: Config) -> Iterator[Finding | str]:
+def check_listed_starts(facts: Facts) -> Iterator[Finding | str]:
     """What can be told without a source. A string is something that could not be checked."""
-    folder = run.run_folder(config)
+    config, run = facts.config, facts.run
     falls_back = all(_saves_safely(config, trainer) for trainer in config.trainers)
-    if folder and run.resumes(config) and os.path.isdir(folder) and not falls_back:
-        saved = [each for each in run.behavior_folders(folder) if each.latest_checkpoint.is_file()]
-        if not saved:
-            yield _nothing_to_resume(config, None, folder)
+    if config.resumes and run and run.real and not run.behaviors and not falls_back:
+        yield _nothing_to_resume(config, None, run)
+    lacking = []
     for trainer in config.trainers:
-        yield from _init_path(config, trainer)
+        yield from _init_path(facts, trainer)
         if trainer.behavior is None:
             yield from _skipped_flags(config, None)
-            continue
-        start = _start(config, trainer.key, trainer)
-        if start and os.path.isfile(start.path):
-            yield from _contents(config, trainer, start, None)
-        elif start and not start.resumes and not _is_own_path(config, trainer):
-            yield run.RUN_NOT_FOUND.finding(
-                f"{start.path} is missing, and {trainer.key} is to be initialized from it, so"
-                " mlagents refuses to start.",
-                f"Use a run that trained {trainer.key}, or give this behavior an init_path.",
-                start.place,
-                behavior=trainer.behavior,
-            )
+        elif start := start_of(config, trainer, trainer.key):
+            yield from _against_settings(facts, trainer, start)
+            from_run = not start.resumes and not has_own_init_path(config, trainer)
+            if from_run and start.path not in facts.checkpoints:
+                lacking.append((trainer, start))
+    if lacking and facts.init_run and facts.init_run.real:
+        yield _nothing_to_initialize_from(facts, facts.init_run, lacking)
 
 
-def check_start(config: Config, trainer: Setting, behavior: Behavior) -> Iterator[Finding | str]:
+def check_start(facts: Facts, trainer: Setting, behavior: Behavior) -> Iterator[Finding | str]:
+    config, run = facts.config, facts.run
     if trainer.behavior is None and config.behaviors:
-        yield from _init_path(config, trainer)
+        yield from _init_path(facts, trainer)
         yield from _skipped_flags(config, behavior.name)
-    start = _start(config, trainer.behavior or behavior.name, trainer)
-    if start is None or config.launch.by_mla_learn:
+    start = start_of(config, trainer, trainer.behavior or behavior.name)
+    if start is None:
         return
-    if os.path.isfile(start.path):
+    if start.path in facts.checkpoints:
         if trainer.behavior is None:
-            yield from _contents(config, trainer, start, None)
-        yield from _contents(config, trainer, start, behavior)
-    elif start.resumes and not _saves_safely(config, trainer):
-        folder = start.path.parent.parent
-        if any(each.latest_checkpoint.is_file() for each in run.behavior_folders(folder)):
-            yield _nothing_to_resume(config, behavior.name, folder)
+            yield from _against_settings(facts, trainer, start)
+        yield from _against_spec(facts, trainer, start, behavior)
+    elif start.resumes and run and run.behaviors and not _saves_safely(config, trainer):
+        yield _nothing_to_resume(config, behavior.name, run)
 
 
 def _saves_safely(config: Config, trainer: Setting) -> bool:
     return config.launch.by_mla_learn or trainer["trainer_type"] == "hardened_sac"
 
 
-def _is_own_path(config: Config, trainer: Setting) -> bool:
-    """With --initialize-from, a bare file name means a checkpoint of that run."""
-    path = trainer["init_path"]
-    return path is not None and bool(os.path.dirname(path) or not run.init_folder(config))
-
-
-def _start(config: Config, name: str, trainer: Setting) -> _Start | None:
-    if run.resumes(config):
-        folder, place = run.run_folder(config), config.root.at("checkpoint_settings.resume")
-        return (
-            _Start(BehaviorFolder(folder / name).latest_checkpoint, True, place) if folder else None
-        )
-    if _is_own_path(config, trainer):
-        return _Start(Path(trainer["init_path"]), False, trainer.at("init_path"))
-    source = run.init_folder(config)
-    if source is None or trainer.behavior is None or not os.path.isdir(source):
-        return None
-    if trainer["init_path"] is not None:
-        return _Start(source / name / trainer["init_path"], False, trainer.at("init_path"))
-    return _Start(BehaviorFolder(source / name).latest_checkpoint, False, trainer.place)
-
-
-def _init_path(config: Config, trainer: Setting) -> Iterator[Finding]:
-    setting = trainer.find("init_path")
-    if setting is None or not _is_own_path(config, trainer):
+def _init_path(facts: Facts, trainer: Setting) -> Iterator[Finding]:
+    config, setting = facts.config, trainer.find("init_path")
+    if setting is None or not has_own_init_path(config, trainer):
         return
-    if run.resumes(config):
+    location = facts.init_paths[setting.value]
+    if config.resumes:
         if not _saves_safely(config, trainer):
             yield INIT_PATH_BEATS_RESUME.finding(
                 "The run is resumed, but mlagents-learn loads init_path in place of the run's own"
@@ -150,109 +116,175 @@ def _init_path(config: Config, trainer: Setting) -> Iterator[Finding]:
                 setting.place,
                 behavior=setting.behavior,
             )
-    elif os.path.isdir(setting.value):
+    elif location.is_folder:
         yield MISSING_FILE.finding(
             f"init_path '{setting.value}' is a folder, so the run crashes as it starts.",
-            "Name a .pt file in it, such as BEHAVIOR/checkpoint.pt.",
+            "Name a .pt file, such as results/RUN/BEHAVIOR/checkpoint.pt.",
             setting.place,
             behavior=setting.behavior,
         )
-    elif (found := locate(config, setting.value, os.path.isfile)) != "":
-        yield missing_file(config, setting, found)
+    elif not location.real:
+        yield missing_file(facts, setting, location)
 
 
 def _skipped_flags(config: Config, name: str | None) -> Iterator[Finding]:
     used = {
-        "--initialize-from": run.init_folder(config),
+        "--initialize-from": config.init_folder,
         "--deterministic": config.launch.flags.get("deterministic"),
     }
     if not config.launch.by_mla_learn and config.defaults and any(used.values()):
         yield FLAG_SKIPS_DEFAULTS.finding(
             f"mlagents-learn silently ignores {listed(flag for flag in used if used[flag])} for"
             f" {name or 'every behavior'}, as it is not listed under behaviors.",
-            f"Add `{name or 'YourBehaviorName'}: {{}}` under `behaviors:`.",
+            f"Add `{yaml_text(name or 'YourBehaviorName')}: {{}}` under behaviors.",
             config.defaults.place,
             behavior=name,
         )
 
 
-def _nothing_to_resume(config: Config, name: str | None, folder: Path) -> Finding:
-    return run.RUN_NOT_FOUND.finding(
-        f"{folder} has no checkpoint.pt for {name or 'any behavior'}, so resuming crashes.",
-        "Check that the Behavior Name is the one that the run trained. If the run never saved,"
-        " start it again with --force.",
+def _nothing_to_resume(config: Config, name: str | None, run: RunSurvey) -> Finding:
+    fix = "Train with mla-learn, which falls back to a numbered checkpoint."
+    if run.behaviors:
+        fix = f"Use the Behavior Name that the run trained ({listed(run.behaviors, 'or')})."
+    if run.behaviors or run.steps:
+        fix += " Or choose a new --run-id, and do not resume."
+    else:
+        fix = "The run never saved. Start it again with --force in place of --resume."
+    return RUN_NOT_FOUND.finding(
+        f"{run.path} has no checkpoint.pt for {name or 'any behavior'}, so resuming crashes.",
+        fix,
         config.root.at("checkpoint_settings.resume"),
         behavior=name,
     )
 
 
-def _contents(
-    config: Config, trainer: Setting, start: _Start, behavior: Behavior | None
-) -> Iterator[Finding | str]:
-    """Compare with the network settings, or with `behavior`. mla-learn does so as it loads."""
-    kind = trainer["trainer_type"]
-    if config.launch.by_mla_learn or kind not in (*SAC_TRAINERS, *ON_POLICY_TRAINERS):
-        return
-    try:
-        dependencies.require_trainers(f"Reading {start.path}")
-    except ToolkitError as error:
-        yield error.message
-        return
-    from mla_toolkit.checkpoints import architecture, differences, loading
+def _nothing_to_initialize_from(
+    facts: Facts, run: RunSurvey, lacking: list[tuple[Setting, Start]]
+) -> Finding:
+    """The flag is all or nothing, so behaviors that do have a checkpoint must name it."""
+    config, (first, start) = facts.config, lacking[0]
+    new = [trainer for trainer, _ in lacking]
+    starts = {t.key: start_of(config, t, t.key) for t in config.trainers if t not in new}
+    paths = {name: each.path for name, each in starts.items() if each}
+    flag = "--initialize-from" if "initialize_from" in config.launch.flags else "initialize_from"
+    fix = f"Remove {flag}, and give each behavior that has a checkpoint its own init_path:"
+    if not paths and run.behaviors:
+        paths = {first.key: BehaviorFolder(run.path / run.behaviors[0]).latest_checkpoint}
+        fix = f"If the behavior was renamed, remove {flag} and name its checkpoint:"
+    elif not paths:
+        fix = f"Name a run that has saved {first.key}, or remove {flag} to train from scratch."
+    lines = []
+    for trainer in config.trainers if paths else ():
+        shares = any(config.behaviors[name].node.start == trainer.node.start for name in paths)
+        name = yaml_text(trainer.key)
+        if trainer.key in paths:
+            lines += [f"{name}:", f"  init_path: {yaml_text(paths[trainer.key].as_posix())}"]
+        elif shares:
+            lines += [f"{name}:  # write its settings out, as an alias would share the init_path"]
+        if trainer.key not in paths and (shares or trainer["init_path"]):
+            lines += ["  init_path: null"] if shares else [f"{name}:", "  init_path: null"]
+    return RUN_NOT_FOUND.finding(
+        f"{listed(trainer.key for trainer in new)} cannot be initialized from {run.path}, as"
+        f" {start.path} is missing. mlagents refuses to start.",
+        fix,
+        start.place,
+        behavior=first.behavior if len(new) == 1 else None,
+        example="\n".join(lines),
+    )
 
-    try:
-        checkpoint = loading.load_checkpoint(start.path)
-        stored = architecture.read_architecture(checkpoint[loading.POLICY], str(start.path))
-    except loading.CheckpointError as error:
-        if behavior is None:
-            falls_back = start.resumes and _saves_safely(config, trainer)
-            severity = Severity.WARNING if falls_back else Severity.ERROR
-            yield CHECKPOINT_UNREADABLE.finding(
-                error.message, error.help, start.place, behavior=trainer.behavior, severity=severity
-            )
+
+def _against_settings(facts: Facts, trainer: Setting, start: Start) -> Iterator[Finding | str]:
+    config, stored = facts.config, facts.checkpoints.get(start.path)
+    if isinstance(stored, ToolkitError):
+        yield _unreadable(config, trainer, start, stored)
+    elif stored:
+        yield from _finished(config, trainer, start, stored.step)
+        if changed := _changed_settings(trainer, stored, start.resumes):
+            yield _mismatch(config, trainer, start, None, changed)
+
+
+def _unreadable(
+    config: Config, trainer: Setting, start: Start, error: ToolkitError
+) -> Finding | str:
+    from mla_toolkit.checkpoints.loading import CheckpointError
+
+    if not isinstance(error, CheckpointError):
+        return error.message
+    fix = error.help
+    if start.resumes:
+        fix = "Resume with mla-learn, which falls back to the newest checkpoint that is intact."
+    falls_back = start.resumes and _saves_safely(config, trainer)
+    return CHECKPOINT_UNREADABLE.finding(
+        error.message,
+        fix,
+        start.place,
+        behavior=trainer.behavior,
+        severity=Severity.WARNING if falls_back else Severity.ERROR,
+    )
+
+
+def _against_spec(
+    facts: Facts, trainer: Setting, start: Start, behavior: Behavior
+) -> Iterator[Finding | str]:
+    stored = facts.checkpoints[start.path]
+    if not isinstance(stored, StoredPolicy):
         return
-    wanted = _network(trainer, stored)
-    if behavior is None:
-        found = differences.network_differences(stored, wanted, kind in SAC_TRAINERS)
-        was_sac = "Optimizer:q_network" in checkpoint
-        if start.resumes and not stored.continuous and was_sac != (kind in SAC_TRAINERS):
-            found.append(f"it was trained by {'SAC' if was_sac else 'PPO or POCA'}, not by {kind}")
-        yield from _finished(config, trainer, start, loading.checkpoint_step(checkpoint))
-    elif behavior.incomplete:
+    from mla_toolkit.checkpoints.differences import spec_differences
+
+    wanted = _network(trainer, stored.architecture)
+    if behavior.incomplete:
         yield f"Whether {start.path} fits {behavior.name}, whose spec is incomplete."
-        return
-    else:
-        found = differences.spec_differences(stored, behavior.spec, wanted)
-    if found:
-        yield _mismatch(config, trainer, start, behavior, found)
+    elif found := spec_differences(stored.architecture, behavior.spec, wanted):
+        yield _mismatch(facts.config, trainer, start, behavior, {"spec": "; ".join(found)})
+
+
+def _changed_settings(trainer: Setting, stored: StoredPolicy, resumes: bool) -> dict[str, str]:
+    """How each setting that matters differs from the checkpoint, by its key."""
+    from mla_toolkit.checkpoints.differences import network_differences
+
+    had, kind = stored.architecture, trainer["trainer_type"]
+    is_sac = kind in SAC_TRAINERS
+    found = {
+        key: network_differences(had, replace(had.network, **{key: value}))
+        for key, value in vars(_network(trainer, had)).items()
+    }
+    found["trainer_type"] = network_differences(had, had.network, is_sac)
+    if resumes and not had.continuous and stored.trained_by_sac != is_sac:
+        was = "SAC" if stored.trained_by_sac else "PPO or POCA"
+        found["trainer_type"] = [f"it was trained by {was}, not by {kind}"]
+    return {key: "; ".join(texts) for key, texts in found.items() if texts}
 
 
 def _network(trainer: Setting, stored: Architecture) -> Network:
     """The config's network. A faulty value is reported elsewhere, so it counts as fitting."""
-    known = vars(stored.network)
-    wanted = {key: trainer[f"network_settings.{key}"] for key in known}
-    memory = trainer.find("network_settings.memory")
-    wanted["memory_size"] = memory["memory_size"] if memory else 0
+    wanted = {key: trainer[_path_of(key)] for key in vars(stored.network)}
+    if trainer.find("network_settings.memory") is None:
+        wanted["memory_size"] = 0
     if wanted["num_layers"] == 0:
         wanted["num_layers"] = 1
-    return type(stored.network)(**known | {k: v for k, v in wanted.items() if v is not None})
+    return replace(stored.network, **{k: v for k, v in wanted.items() if v is not None})
+
+
+def _path_of(key: str) -> str:
+    inner = f"memory.{key}" if key == "memory_size" else key
+    return key if key == "trainer_type" else f"network_settings.{inner}"
 
 
 def _finished(
-    config: Config, trainer: Setting, start: _Start, step: int | None
+    config: Config, trainer: Setting, start: Start, step: int | None
 ) -> Iterator[Finding]:
     steps = trainer["max_steps"]
     if start.resumes and config.trains and step and steps and step >= steps:
         yield RUN_FINISHED.finding(
             f"{start.path} is at step {step:,} and max_steps is {steps:,}, so nothing is trained.",
-            "Raise max_steps.",
+            f"Raise max_steps above {step:,}.",
             trainer.at("max_steps"),
             behavior=trainer.behavior,
         )
 
 
 def _mismatch(
-    config: Config, trainer: Setting, start: _Start, behavior: Behavior | None, found: list[str]
+    config: Config, trainer: Setting, start: Start, behavior: Behavior | None, found: dict[str, str]
 ) -> Finding:
     what = f"the sensors and actions of {behavior.name}" if behavior else "this config"
     severity, outcome = Severity.ERROR, "mlagents resets what does not fit, and is likely to crash"
@@ -260,13 +292,15 @@ def _mismatch(
         outcome = "hardened_sac refuses to resume from it"
     elif start.resumes:
         outcome += ", overwriting checkpoint.pt on the way out"
-    elif _saves_safely(config, trainer) or all(text.startswith(_SURVIVABLE) for text in found):
+    elif _saves_safely(config, trainer) or found.keys() <= _SURVIVABLE:
         severity, outcome = Severity.WARNING, "Only the layers that fit are used"
-    changed = [f"network_settings.{text.split()[0]}" for text in found]
-    written = [path for path in changed if trainer.has(path)]
+    written = [] if behavior else [path for path in map(_path_of, found) if trainer.has(path)]
+    scratch = "choose a new --run-id and do not resume"
+    if not start.resumes:
+        scratch = "remove " + ("init_path" if trainer["init_path"] else "--initialize-from")
     return CHECKPOINT_MISMATCH.finding(
-        f"{start.path} does not fit {what}: {'; '.join(found)}. {outcome}.",
-        "Put back what the checkpoint was trained with, or train from scratch under a new run id.",
+        f"{start.path} does not fit {what}: {'; '.join(found.values())}. {outcome}.",
+        f"Put back what the checkpoint was trained with. To train from scratch, {scratch}.",
         trainer.at(*written) if written else start.place or trainer.place,
         behavior=behavior.name if behavior else trainer.behavior,
         severity=severity,

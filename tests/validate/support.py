@@ -9,7 +9,8 @@ from pathlib import Path
 import yaml
 
 from mla_toolkit.config.trainer_config import load_config
-from mla_toolkit.findings import Severity
+from mla_toolkit.facts import gather_facts
+from mla_toolkit.findings import Severity, merge
 from mla_toolkit.rules import checks
 from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
 
@@ -35,10 +36,15 @@ def behavior(name="Kart", continuous=2, branches=(), sensors=(VECTOR,), **facts)
 
 def findings(config, *behaviors, flags=None, **launch):
     loaded = load_config(write(config), flags, **launch)
-    found = checks.check_config(loaded, source_follows=bool(behaviors)).findings
+    facts = gather_facts(loaded, source_follows=bool(behaviors))
+    reports = [checks.check_config(facts)]
     if behaviors:
-        found += checks.check_behaviors(loaded, {b.name: b for b in behaviors}).findings
-    return list(checks.distinct(found))
+        reports.append(checks.check_behaviors(facts, {b.name: b for b in behaviors}))
+    return list(merge(reports).findings)
+
+
+def config_findings(path, **launch):
+    return checks.check_config(gather_facts(load_config(path, **launch))).findings
 
 
 def verdict(*args, **kwargs):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from mla_toolkit.config.trainer_config import load_config
+from mla_toolkit.facts import gather_facts, machine
 from mla_toolkit.places import Place
-from mla_toolkit.rules.behavior import memory
-from mla_toolkit.rules.checks import check_behavior
+from mla_toolkit.rules.checks import check_new_behaviors
 from mla_toolkit.specs import ObservationSpec
 from tests.validate.support import behavior, findings, kart, verdict, write
 
@@ -85,7 +85,7 @@ def test_a_projects_findings_name_the_game_object_and_point_into_the_prefab():
     assert all("GameObject 'Red Kart'" in finding.message for finding in found)
 
 
-def test_faults_that_mla_learn_mends_are_no_errors():
+def test_faults_that_mla_learn_avoids_are_no_errors():
     leftover = behavior(branches=[1])
     assert verdict(SAC, leftover, by_mla_learn=True) == ["warning single-choice-branch"]
     assert verdict(SAC, leftover, by_mla_learn=True, stock_sac=True) == [
@@ -101,7 +101,7 @@ def test_inference_makes_no_update_to_crash_in():
 
 def test_a_similar_name_is_no_error_while_more_behaviors_may_appear():
     config = load_config(write(DEFAULTS + PPO))
-    (finding,) = check_behavior(config, behavior("Karts")).findings
+    (finding,) = check_new_behaviors(gather_facts(config), [behavior("Karts")], None).findings
     assert finding.severity.value == "warning"
 
 
@@ -147,7 +147,7 @@ def test_defaults_are_judged_once_a_behavior_falls_to_them():
     ],
 )
 def test_replay_memory_on_a_machine_of_16_gb(monkeypatch, trainer, buffer, steps, expected):
-    monkeypatch.setattr(memory, "machine_memory", lambda: 16 * 1024**3)
+    monkeypatch.setattr(machine, "memory", lambda: 16 * 1024**3)
     config = kart(f"hyperparameters: {{buffer_size: {buffer}}}, max_steps: {steps}", trainer)
     assert verdict(config, behavior(sensors=[CAMERA])) == expected
 

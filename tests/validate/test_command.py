@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from mla_toolkit.api.validate import validate
-from mla_toolkit.cli.learn_flags import FLAGS, REMOVED_FLAGS
 from mla_toolkit.cli.validate import main
+from mla_toolkit.config.flags import FLAGS, REMOVED_FLAGS
 from mla_toolkit.rules import catalog
 from tests.conftest import ROOT
 from tests.support.players import MLA_MOCK, spec_of

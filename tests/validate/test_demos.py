@@ -11,13 +11,12 @@ from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentI
 from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
 from mlagents_envs.communicator_objects.demonstration_meta_pb2 import DemonstrationMetaProto
 
-from mla_toolkit.config.trainer_config import load_config
-from mla_toolkit.rules.checks import check_config
 from mla_toolkit.specs import ObservationSpec
 from mla_toolkit.unity.demo import DemoError, read_demo
 from tests.support.players import spec_of
 from tests.validate.support import (
     behavior,
+    config_findings,
     errors,
     findings,
     kart,
@@ -136,7 +135,7 @@ def test_a_demo_shared_by_cloning_and_gail_is_missed_once():
 def test_a_demo_found_only_from_the_configs_folder_is_a_warning():
     record("game/kart.demo")
     path = write(cloning(), "game/config.yaml")
-    (finding,) = check_config(load_config(path)).findings
+    (finding,) = config_findings(path)
     assert (finding.severity.value, finding.rule) == ("warning", "missing-file")
     assert str(Path("game").absolute()) in finding.help
-    assert len(errors(check_config(load_config(path, by_mla_learn=True)).findings)) == 1
+    assert len(errors(config_findings(path, by_mla_learn=True))) == 1

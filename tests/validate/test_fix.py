@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from mla_toolkit.api.fix import fix_config
+from mla_toolkit.config import trainer_config
 from mla_toolkit.config.trainer_config import load_config
-from mla_toolkit.rules.checks import check_config
-from mla_toolkit.rules.config import text as text_rules
-from tests.validate.support import kart, stock_reads, write
+from tests.validate.support import config_findings, kart, stock_reads, write
 
 BROKEN = """\
 # The kart, für Anfänger
@@ -42,7 +41,7 @@ CONFIG = Path("config.yaml")
 @pytest.fixture(autouse=True)
 def machine(monkeypatch):
     def use(codec):
-        monkeypatch.setattr(text_rules, "locale_codec", lambda: codec)
+        monkeypatch.setattr(trainer_config, "locale_codec", lambda: codec)
 
     use("utf-8")
     return use
@@ -109,7 +108,7 @@ def test_the_diff_shows_the_edits_and_writes_nothing():
 
 def test_mla_learn_reads_utf_16():
     CONFIG.write_bytes(kart().encode("utf-16"))
-    assert check_config(load_config(CONFIG, by_mla_learn=True)).findings == ()
+    assert config_findings(CONFIG, by_mla_learn=True) == ()
 
 
 NAMED = kart().replace("Kart", "Äuto")
@@ -134,6 +133,6 @@ def test_an_encoding_is_an_error_only_where_mlagents_misreads_it(
     for codec, severity in (("utf-8", on_linux), ("cp1252", on_windows)):
         machine(codec)
         config = load_config(CONFIG)
-        found = [(f.rule, f.severity.value) for f in check_config(config).findings]
+        found = [(f.rule, f.severity.value) for f in config_findings(CONFIG)]
         assert found == [("file-encoding", severity)] * bool(severity)
         assert list(config.behaviors) in (["Kart"], ["Äuto"])

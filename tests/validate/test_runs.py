@@ -67,7 +67,7 @@ def test_force_may_erase_a_short_run_unless_it_starts_from_it():
 def test_a_runs_length_is_also_read_from_its_status():
     leave_run(900)
     Path("results", "old", "run_logs").mkdir()
-    status = '{"Kart": {"final_checkpoint": {"steps": 700000}}}'
+    status = '{"Kart": {"checkpoints": [{"steps": 700000}]}}'
     write(status, "results/old/run_logs/training_status.json")
     (finding,) = findings(saving("run_id: old, force: true"))
     assert "700,000 steps" in finding.message

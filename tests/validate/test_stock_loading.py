@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from mla_toolkit.api.fix import fix_config
 from mla_toolkit.config.trainer_config import load_config
-from mla_toolkit.rules.checks import check_config
-from tests.validate.support import errors, stock_reads, write
+from tests.validate.support import config_findings, errors, stock_reads, write
 
 FULL = yaml.safe_load("""
 default_settings:
@@ -112,7 +111,7 @@ def damaged_texts(draw):
 
 def assert_agrees_with_stock(text):
     config = load_config(write(text))
-    found = check_config(config).findings
+    found = config_findings(config.file)
     try:
         options = stock_reads("config.yaml")
     except Exception as refusal:
@@ -135,7 +134,7 @@ def assert_same_values(section, theirs):
 
 @pytest.mark.parametrize("config", [FULL, PLAIN])
 def test_the_undamaged_configs_are_clean(config):
-    assert check_config(load_config(write(config))).findings == ()
+    assert config_findings(write(config)) == ()
     assert_agrees_with_stock(yaml.safe_dump(config))
 
 
@@ -164,7 +163,7 @@ def test_sac_cannot_share_an_anchor_with_ppo():
       A: {trainer_type: ppo, hyperparameters: &shared {learning_rate_schedule: constant}}
       B: {trainer_type: sac, hyperparameters: *shared}
     """
-    (finding,) = check_config(load_config(write(text))).findings
+    (finding,) = config_findings(write(text))
     assert finding.rule == "inherited-hyperparameters"
     with pytest.raises(Exception, match="beta_schedule"):
         stock_reads("config.yaml")

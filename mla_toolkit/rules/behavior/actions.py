@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.rules.behavior.subject import Subject
+from mla_toolkit.rules.behavior.subject import Subject, title
 from mla_toolkit.rules.config.conflicts import first_update
 from mla_toolkit.rules.config.wording import USE_HARDENED_SAC, listed
+from mla_toolkit.specs import Behavior
 
 OFTEN_FORCED = 0.5
 
@@ -28,23 +29,24 @@ SINGLE_CHOICE_BRANCH = Rule(
     Severity.ERROR,
     "A discrete branch has size 1.",
     "Behavior Parameters starts with one discrete branch of size 1, which is easily left there"
-    " when the agent uses continuous actions. If it is the only branch, stock SAC crashes at its"
-    " first update with `IndexError: too many indices for tensor of dimension 1`, in"
-    " `_condense_q_streams`. In every other case training runs, and this is a warning. Set"
-    " Discrete Branches to 0, or use `hardened_sac`.",
+    " when the agent uses continuous actions. If it is the only branch, the SAC of mlagents-learn"
+    " crashes at its first update with `IndexError: too many indices for tensor of dimension 1`,"
+    " in `_condense_q_streams`. In every other case training runs, and this is a warning. Set"
+    " Discrete Branches to 0, or raise the Branch Size if the script reads that branch."
+    " `hardened_sac` does not crash on it.",
 )
 SAC_HYBRID_ENTROPY = Rule(
     "sac-hybrid-entropy",
     Severity.WARNING,
-    "Stock SAC mislearns when actions are both continuous and discrete.",
+    "The SAC of mlagents-learn mislearns when actions are both continuous and discrete.",
     "In that case its value target adds the continuous entropy term where it should subtract it."
     " Training runs, towards the wrong objective. `hardened_sac` has the right sign.",
 )
 SAC_FORCED_ACTIONS = Rule(
     "sac-forced-actions",
     Severity.WARNING,
-    "Masks often leave a single action, which makes stock SAC too random.",
-    "Stock SAC aims at a fixed average randomness, and counts forced decisions against it. It"
+    "Masks often leave a single action, which makes the SAC of mlagents-learn too random.",
+    "It aims at a fixed average randomness, and counts forced decisions against it. It"
     " makes up for them in the free ones, and where over 80% are forced, its entropy coefficient"
     f" grows without bound. Reported from {OFTEN_FORCED:.0%} of probed decisions. `hardened_sac`"
     " counts only legal actions.",
@@ -62,7 +64,7 @@ def check_actions(subject: Subject) -> Iterator[Finding]:
             EMPTY_BRANCH,
             f"{subject.title} has discrete branches {list(spec.branches)}. A branch of size 0 has"
             " no action to choose, so training crashes at the first decision.",
-            _branch_fix(spec.branches, empty),
+            _branch_fix(behavior, empty),
             place,
         )
         return
@@ -79,27 +81,72 @@ def check_actions(subject: Subject) -> Iterator[Finding]:
         yield from _stock_sac_faults(subject)
 
 
-def _branch_fix(branches: tuple[int, ...], faulty: list[int]) -> str:
-    if len(faulty) == len(branches):
-        return (
-            f"In Unity, set {_INSPECTOR} > Discrete Branches to 0. (If the agent does use discrete"
-            " actions, set each Branch Size to its number of choices.)"
+def check_branches_alone(behavior: Behavior) -> Iterator[Finding]:
+    """What holds under any trainer, for a check without a config."""
+    if 1 in behavior.spec.branches and min(behavior.spec.branches) > 0:
+        yield SINGLE_CHOICE_BRANCH.finding(
+            *_single_choice_text(behavior, _harmless_outcome(behavior)),
+            behavior.actions_place or behavior.place,
+            behavior=behavior.name,
+            severity=Severity.WARNING,
         )
-    return (
-        f"In Unity, under {_INSPECTOR}, remove branch {listed(faulty)} by lowering Discrete"
-        " Branches, or give it a size of 2 or more."
-    )
+
+
+def _choices_needed(behavior: Behavior, branches: list[int]) -> dict[int, int | None]:
+    known = dict(enumerate(behavior.choices_in_script))
+    return {branch: known.get(branch) for branch in branches}
+
+
+def _branch_fix(behavior: Behavior, faulty: list[int]) -> str:
+    spec, needed = behavior.spec, _choices_needed(behavior, faulty)
+    if read := {branch: choices for branch, choices in needed.items() if choices}:
+        sizes = [
+            f"Branch {branch} Size to {choices if choices > 1 else 'its number of choices'}"
+            for branch, choices in read.items()
+        ]
+        return f"In Unity, under {_INSPECTOR}, set {listed(sizes)}."
+    if len(faulty) < len(spec.branches):
+        last = faulty[0] == len(spec.branches) - len(faulty)
+        renumber = "" if last else " and moving the later branches up, in the script too"
+        return (
+            f"In Unity, under {_INSPECTOR}, give branch {listed(faulty)} a size of 2 or more, or"
+            f" remove it by lowering Discrete Branches{renumber}."
+        )
+    if not spec.continuous and not behavior.unknown_actions:
+        return f"In Unity, under {_INSPECTOR}, set the actions that the agent's script reads."
+    fix = f"In Unity, set {_INSPECTOR} > Discrete Branches to 0."
+    if None in needed.values():
+        fix += (
+            " (If the agent does use discrete actions, set each Branch Size to its number of"
+            " choices.)"
+        )
+    return fix
+
+
+def _harmless_outcome(behavior: Behavior) -> str:
+    if behavior.spec.continuous or max(behavior.spec.branches) > 1 or behavior.unknown_actions:
+        return "Training runs, but the branch does nothing."
+    return "Training runs, but the agent has nothing to decide."
+
+
+def _single_choice_text(behavior: Behavior, outcome: str) -> tuple[str, str]:
+    branches = behavior.spec.branches
+    single = [index for index, size in enumerate(branches) if size == 1]
+    stated = "a discrete branch of size 1, the Inspector's default"
+    if len(branches) > 1:
+        stated = f"discrete branches {list(branches)}, and size 1 leaves no choice"
+    needed = _choices_needed(behavior, single).values()
+    if any(needed):
+        outcome += " The agent's script reads that branch, and only ever gets 0."
+    elif None not in needed:
+        outcome += " The agent's script never reads that branch."
+    return f"{title(behavior)} has {stated}. {outcome}", _branch_fix(behavior, single)
 
 
 def _single_choice(subject: Subject) -> Finding:
     spec = subject.behavior.spec
-    single = [index for index, size in enumerate(spec.branches) if size == 1]
-    fix = _branch_fix(spec.branches, single)
-    severity, outcome = Severity.WARNING, "Training runs, but the branch does nothing."
-    if not spec.continuous and len(single) == len(spec.branches):
-        fix = f"In Unity, under {_INSPECTOR}, set the actions that the agent's script reads."
-        if not subject.behavior.unknown_actions:
-            outcome = "Training runs, but the agent has nothing to decide."
+    severity, outcome = Severity.WARNING, _harmless_outcome(subject.behavior)
+    other_trainer_helps = False
     if subject.trains_with_stock_sac and spec.branches == (1,):
         first = first_update(subject.trainer)
         crash = (
@@ -111,19 +158,19 @@ def _single_choice(subject: Subject) -> Finding:
             outcome = f"Unless an actuator adds a branch, {crash}"
         else:
             severity, outcome = Severity.ERROR, crash
-        fix += f" Or {USE_HARDENED_SAC}."
-    elif subject.trains_with_stock_sac and spec.continuous and len(single) == len(spec.branches):
+        other_trainer_helps = spec.continuous > 0
+    elif subject.trains_with_stock_sac and spec.continuous and max(spec.branches) == 1:
         outcome = (
-            "Training runs, but any branch beside continuous actions makes stock SAC give its"
-            " entropy term the wrong sign, so it learns the wrong values."
+            "Training runs, but any branch beside continuous actions makes mlagents-learn give"
+            " SAC's entropy term the wrong sign, so it learns the wrong values."
         )
+        other_trainer_helps = True
+    message, fix = _single_choice_text(subject.behavior, outcome)
+    if other_trainer_helps and not any(subject.behavior.choices_in_script):
         fix += f" Or {USE_HARDENED_SAC}."
-    stated = "a discrete branch of size 1, the Inspector's default"
-    if len(spec.branches) > 1:
-        stated = f"discrete branches {list(spec.branches)}, and size 1 leaves no choice"
     return subject.finding(
         SINGLE_CHOICE_BRANCH,
-        f"{subject.title} has {stated}. {outcome}",
+        message,
         fix,
         subject.place("trainer_type", actions=True),
         severity,
@@ -137,15 +184,15 @@ def _stock_sac_faults(subject: Subject) -> Iterator[Finding]:
         yield subject.finding(
             SAC_HYBRID_ENTROPY,
             f"{subject.title} has both continuous actions ({spec.continuous}) and discrete branches"
-            f" {list(spec.branches)}. For such hybrid actions stock SAC gives its entropy term the"
+            f" {list(spec.branches)}. For such actions mlagents-learn gives SAC's entropy term the"
             " wrong sign: it runs, but learns the wrong values.",
-            f"Use ppo, {USE_HARDENED_SAC}.",
+            f"To avoid that, {USE_HARDENED_SAC}.",
             place,
         )
     if forced is not None and forced >= OFTEN_FORCED:
         yield subject.finding(
             SAC_FORCED_ACTIONS,
-            f"Masks leave {subject.title} a single action in {forced:.0%} of decisions. Stock SAC"
+            f"Masks leave {subject.title} a single action in {forced:.0%} of decisions. SAC"
             " makes up for that by raising its entropy coefficient, so the agent's real choices"
             " stay too random.",
             f"Request a decision only when there is a choice. Or {USE_HARDENED_SAC}.",

@@ -1,9 +1,7 @@
 """The experience buffer against this machine's memory."""
 
-import contextlib
 import math
 from collections.abc import Iterator
-from pathlib import Path
 
 from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS
 from mla_toolkit.findings import Finding, Rule, Severity
@@ -14,7 +12,7 @@ BUFFER_MEMORY = Rule(
     "buffer-exceeds-memory",
     Severity.WARNING,
     "The full buffer will not fit in this machine's memory.",
-    "Stock mlagents takes about 2.4 KB for each stored step, plus 4 bytes for each observed value."
+    "mlagents-learn takes about 2.4 KB for each stored step, plus 4 bytes for each observed value."
     " `hardened_sac` has no such overhead, and keeps PNG images at 1 byte a value. The run starts"
     " well, and slows down or is killed hours later. This is a warning from 80% of the memory, and"
     " an error from twice the memory, which swapping cannot absorb.",
@@ -23,18 +21,6 @@ BUFFER_MEMORY = Rule(
 _STOCK_OVERHEAD = 2400  # bytes of Python objects for each step
 _FLOAT = 4
 _GB = 1024**3
-_TOO_SMALL_TO_MATTER = _GB // 2
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def machine_memory() -> int:
-    import psutil  # slow to import, and most buffers are too small to ask
-
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_bytes()))
-    return min(limits)
 
 
 def bytes_per_step(subject: Subject, compact: bool) -> int:
@@ -53,7 +39,7 @@ def _is_8_bit(compressed: bool | None, shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and compressed is not False  # PNG is Unity's default
 
 
-def check_memory(subject: Subject) -> Iterator[Finding]:
+def check_memory(subject: Subject, memory: int) -> Iterator[Finding]:
     trainer, kind = subject.trainer, subject.trainer["trainer_type"]
     buffer, steps = trainer["hyperparameters.buffer_size"], trainer["max_steps"]
     if not (subject.config.trains and buffer and steps):
@@ -62,11 +48,14 @@ def check_memory(subject: Subject) -> Iterator[Finding]:
         return
     each = bytes_per_step(subject, kind in SAC_TRAINERS and not subject.trains_with_stock_sac)
     needed = min(buffer, steps, 10**18) * each
-    if needed < _TOO_SMALL_TO_MATTER or needed < 0.8 * (memory := machine_memory()):
+    if needed < 0.8 * memory:
         return
-    fix = f"Lower buffer_size to about {memory // 2 // each:,}, or shrink the observations."
-    if subject.trains_with_stock_sac:
-        compact = min(buffer, steps, 10**18) * bytes_per_step(subject, compact=True)
+    fitting = int(float(f"{memory // 2 // each:.2g}"))
+    fix = f"Set `buffer_size: {fitting}`, or shrink the observations."
+    if fitting < (trainer["hyperparameters.batch_size"] or 0):
+        fix = f"Shrink the observations: only about {fitting:,} steps fit, less than one batch."
+    compact = min(buffer, steps, 10**18) * bytes_per_step(subject, compact=True)
+    if subject.trains_with_stock_sac and compact < 0.8 * memory:
         fix += f" Or {USE_HARDENED_SAC}, which needs {compact / _GB:,.1f} GB."
     certain = needed > 2 * memory and not subject.behavior.unknown_observations
     yield subject.finding(

@@ -7,7 +7,7 @@ from mla_toolkit.config.trainer_config import Config, name_in_config
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.rules.behavior.subject import title
 from mla_toolkit.rules.config.parameters import awaited_behaviors
-from mla_toolkit.rules.config.wording import listed, shorten
+from mla_toolkit.rules.config.wording import listed, shorten, yaml_text
 from mla_toolkit.specs import Behavior, split_team
 
 BEHAVIOR_NOT_CONFIGURED = Rule(
@@ -69,12 +69,23 @@ def check_name(
     guess = counterpart(config, behavior, present or {})
     in_config = config.behaviors[guess].place if guess else config.root.at("behaviors")
     place = behavior.place if behavior.owner and not guess else in_config
-    rename = f"Rename '{guess}' to '{wanted}' in the config, or change the Behavior Name in Unity."
+    sole = (
+        next(iter(config.behaviors)) if len(config.behaviors) == len(present or ()) == 1 else None
+    )
+    old = guess or sole
+    lessons = ", lessons included" if old in awaited_behaviors(config) else ""
+    fix = f"Rename '{old}' to '{wanted}' in the config{lessons}, or the other way round in Unity."
+    if old is None:
+        fix = (
+            f"Add `{yaml_text(wanted)}: {{trainer_type: ppo}}` under behaviors, or change the"
+            " Behavior Name in Unity. If the agent is not to train, set its Behavior Type to"
+            " Heuristic Only or Inference Only."
+        )
     if config.defaults is None:
         yield BEHAVIOR_NOT_CONFIGURED.finding(
             f"The game has the behavior {title(behavior)}, but the config has only"
             f" {listed(config.behaviors)}. mlagents stops as soon as that agent connects.",
-            rename if guess else f"Add '{wanted}' under behaviors, or correct the Behavior Name.",
+            fix,
             place,
             behavior=behavior.name,
         )
@@ -82,10 +93,26 @@ def check_name(
         yield BEHAVIOR_NAME_TYPO.finding(
             f"The game has the behavior {title(behavior)}, but the config says '{guess}'. mlagents"
             " silently ignores these settings and trains it with default_settings.",
-            rename,
+            fix,
             place,
             behavior=behavior.name,
             severity=Severity.ERROR if _is_slip(guess, behavior, present) else Severity.WARNING,
+        )
+
+
+def check_recorded_name(config: Config, behavior: Behavior) -> Iterator[Finding]:
+    """A demo has the name that the game used when it was recorded, which may have changed since."""
+    guess = counterpart(config, behavior, {})
+    if name_in_config(behavior.name) in config.behaviors or not config.trainers:
+        return
+    if guess or config.defaults is None:
+        yield (BEHAVIOR_NAME_TYPO if config.defaults else BEHAVIOR_NOT_CONFIGURED).finding(
+            f"The demo was recorded as the behavior {behavior.name}, but the config has only"
+            f" {listed(config.behaviors)}.",
+            "If the game still has that name, use it in the config.",
+            config.behaviors[guess].place if guess else config.root.at("behaviors"),
+            behavior=behavior.name,
+            severity=Severity.WARNING,
         )
 
 
@@ -112,12 +139,12 @@ def check_unused_names(config: Config, present: Mapping[str, Behavior]) -> Itera
         return  # one name on each side: the error about the game's has named both
     awaited = awaited_behaviors(config)
     for name in unused:
-        stuck = " and the lessons that wait for it never end" * (name in awaited)
+        stuck = " and the lessons that wait for it never end" if name in awaited else ""
         yield BEHAVIOR_NOT_FOUND.finding(
             f"No agent has the behavior '{shorten(name)}', so these settings are not used{stuck}."
             f" The game has {listed(present) or 'no behaviors'}.",
-            "Correct the name if it should match one of those. Otherwise check that the agent is in"
-            " the scene, with Behavior Type set to Default.",
+            "Correct the name if it should match one of those, or remove the section. If the agent"
+            " should train, check that it is in the scene, with Behavior Type set to Default.",
             config.behaviors[name].place,
             behavior=name,
         )

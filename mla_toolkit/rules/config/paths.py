@@ -1,10 +1,10 @@
 """Files that a config names."""
 
 import os
-from collections.abc import Callable
 
 from mla_toolkit.config.settings import Setting
-from mla_toolkit.config.trainer_config import Config
+from mla_toolkit.facts import Facts
+from mla_toolkit.facts.paths import Location
 from mla_toolkit.findings import Finding, Rule, Severity
 
 MISSING_FILE = Rule(
@@ -17,23 +17,12 @@ MISSING_FILE = Rule(
 )
 
 
-def locate(config: Config, path: str, exists: Callable[[str], bool]) -> str | None:
-    """The folder from which `path` exists: "" for the working folder, or one above the config."""
-    if exists(path):
-        return ""
-    folder = os.path.abspath(config.file)
-    while (parent := os.path.dirname(folder)) != folder:
-        folder = parent
-        if exists(os.path.join(folder, path)):
-            return folder
-    return None
-
-
-def missing_file(config: Config, setting: Setting, found_from: str | None) -> Finding:
-    """For a path that `locate` did not find from the working folder."""
-    path = setting.value
-    where = "" if os.path.isabs(path) else f" from the working folder, {os.getcwd()}"
-    fix = "Correct the path, or remove the setting."
+def missing_file(facts: Facts, setting: Setting, location: Location) -> Finding:
+    """For a path that leads nowhere from the working folder."""
+    path, found_from = setting.value, location.found_from
+    where = "" if os.path.isabs(path) else f" from the working folder, {facts.working_folder}"
+    removable = setting.parent if setting.key == "demo_path" else setting
+    fix = f"Correct the path, or remove {(removable or setting).key}."
     if path.startswith("~"):
         fix = "Write the path in full: mlagents does not expand ~."
     elif not path.isprintable():
@@ -41,13 +30,12 @@ def missing_file(config: Config, setting: Setting, found_from: str | None) -> Fi
     elif "\\" in path and os.sep == "/":
         fix += " Only Windows takes backslashes; forward slashes work everywhere."
     if found_from:
-        fix = f"Start training in {found_from}, from where it is found, or write the path in full."
+        fix = f"Start training in {found_from}, where it is found, or write the path in full."
+    may_move = found_from and not facts.config.launch.by_mla_learn
     return MISSING_FILE.finding(
         f"{setting.key} '{path}' is not found{where}, so the run crashes as it starts.",
         fix,
         setting.place,
         behavior=setting.behavior,
-        severity=Severity.WARNING
-        if found_from and not config.launch.by_mla_learn
-        else Severity.ERROR,
+        severity=Severity.WARNING if may_move else Severity.ERROR,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from mla_toolkit.config.blanks import forbidden_blanks
 from mla_toolkit.config.document import DocumentError, Lines, Node, parse_document
-from mla_toolkit.config.encoding import WINDOWS_WESTERN, Encoding, locale_codec
+from mla_toolkit.config.encoding import WINDOWS_WESTERN, Encoding
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit, Finding, Rule, Severity
 from mla_toolkit.rules.config.wording import listed, shorten, shown
@@ -158,7 +158,7 @@ def _encoding(config: Config) -> Iterator[Finding]:
     raw = config.encoding.encode(config.text)
     if raw.isascii() and config.encoding.codec == "utf-8":
         return
-    here = locale_codec()
+    here = config.locale_codec
     other = WINDOWS_WESTERN if here == "utf-8" else "utf-8"
     if harm := _harm(config, raw, here):
         severity, where = Severity.ERROR, f"On this machine ({here})"

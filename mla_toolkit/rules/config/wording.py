@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 
+import yaml
+
 from mla_toolkit.config.document import Node
+from mla_toolkit.config.flags import FLAGS
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit
@@ -30,6 +33,17 @@ def listed(items: Iterable[object], joiner: str = "and") -> str:
     if len(words) > _MOST_LISTED:
         words[_MOST_LISTED - 1 :] = [f"{len(words) - _MOST_LISTED + 1} more"]
     return f" {joiner} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def yaml_text(text: str) -> str:
+    """As it must be written for YAML to read that text: in quotes only if it needs them."""
+    return yaml.safe_dump([text], default_flow_style=True, allow_unicode=True, width=10**6)[1:-2]
+
+
+def as_given(setting: Setting) -> str:
+    """A setting of the run as the user gave it: its key in the file, or else its flag."""
+    flags = (flag.option for flag in FLAGS if flag.dest == setting.key and not setting.in_file)
+    return next(flags, setting.key)
 
 
 def label(setting: Setting) -> str:
