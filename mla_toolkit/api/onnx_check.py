@@ -1,36 +1,31 @@
 """mla-onnx check: will Unity run a model, does it behave, and is it the checkpoint?"""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from mla_toolkit import dependencies
-from mla_toolkit.api.onnx_sources import assigned_behavior, choose_in_source
-from mla_toolkit.api.onnx_tables import model_details, model_table, parity_table
-from mla_toolkit.api.onnx_tracing import Tracing, trace_model
+from mla_toolkit.api import onnx_sources as sources
+from mla_toolkit.api.onnx_origins import Origins
+from mla_toolkit.api.onnx_targets import Target, find_targets, of_other_behaviors
+from mla_toolkit.api.onnx_verdicts import Verdict, summary
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.findings import Finding, Report, Severity, Table
+from mla_toolkit.findings import Report, merge
 from mla_toolkit.models import fit
-from mla_toolkit.models.dry_run import DryRun, observe
-from mla_toolkit.models.model import Model, ModelError
-from mla_toolkit.models.operators import RUNTIMES, runtime_of_package
+from mla_toolkit.models.dry_run import observe
+from mla_toolkit.models.host import Host, host_named
+from mla_toolkit.models.model import ModelError
+from mla_toolkit.models.pairing import pair
 from mla_toolkit.models.plot import Subject, draw, refuse_unplottable
 from mla_toolkit.models.reading import read_model
-from mla_toolkit.models.runtime import Arrays
-from mla_toolkit.rules.onnx import dry_run as dry_run_rules
-from mla_toolkit.rules.onnx import provenance, setting
-from mla_toolkit.rules.onnx.contract import check_contract
-from mla_toolkit.rules.onnx.wording import typed
-from mla_toolkit.runs import reader as runs
+from mla_toolkit.rules.onnx.checks import ModelFacts, judge_model, judge_surroundings, judge_unread
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
-from mla_toolkit.specs import Behavior
+
+_MOST_PLOTTED = 8
 
 
 def check_model(
-    path: FilePath,
+    path: FilePath | Sequence[FilePath] | None = None,
     checkpoint: FilePath | None = None,
     source: SourceRequest | None = None,
     *,
@@ -38,192 +33,107 @@ def check_model(
     runtime: str | None = None,
     deterministic: bool = False,
     plot: FilePath | None = None,
+    ignore: Collection[str] = (),
 ) -> Report:
-    """Check an .onnx file, or the models of a run folder against the checkpoints beside them.
+    """Check .onnx files, the models in folders, or with no `path` those of the source's project.
 
-    `runtime` is a key of `RUNTIMES`, and `deterministic` says that Unity will use the
-    deterministic outputs. Raises `ToolkitError` where the check cannot run.
+    `checkpoint` is a .pt file, or a folder in which to find each model's own. `runtime` names an
+    inference library or a version of the Unity package, and `deterministic` says that Unity will
+    use the deterministic outputs. `ignore` names rules to leave out. Raises `ToolkitError` where
+    the check cannot run.
     """
-    if runtime not in (None, *RUNTIMES):
-        raise ToolkitError(f"There is no runtime {runtime}.", f"Give one of {', '.join(RUNTIMES)}.")
+    named_host = None if runtime is None else host_named(runtime)
     if plot is not None:
         refuse_unplottable(plot)
-    path, sheet = Path(path), _Sheet()
-    given = None if checkpoint is None else Path(checkpoint)
-    if os.path.isdir(path):
-        targets = _folder_targets(path, given, behavior, sheet)
-    else:
-        targets = [_Target(read_model(path), [given] if given else [], given is not None)]
-    if any(target.checkpoints for target in targets):
-        dependencies.require_trainers("Comparing a model with its checkpoint")
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path or ()))
+    if not paths and (source is None or source.project is None):
+        raise ToolkitError(
+            "There is no model to check.",
+            "Give .onnx files, a run or results folder, or --project to check a project's models.",
+        )
+    flags = sources.as_flags(source)
+    found = find_targets(paths, flags)
+    if len(found.models) == 1 and found.models[0].named:
+        read_model(found.models[0].path)  # say that it is no model before anybody presses Play
+    origins = Origins(None if checkpoint is None else Path(checkpoint))
     facts = read_source(source) if source is not None and source.given else None
-    runtime = runtime or runtime_of_package(facts.package_version if facts else None)
-    for target in targets:
-        chosen = _behavior_for(target, targets, facts, behavior, sheet)
-        _check(target, facts, chosen, runtime, deterministic, sheet)
-    if plot is not None and sheet.subjects:
-        draw(sheet.subjects, plot)
-    elif plot is not None:
-        sheet.unchecked.append(f"{plot} was not drawn, since no model gave actions to show.")
-    return Report(
-        tuple(dict.fromkeys(sheet.findings)),
-        facts.behaviors if facts else {},
-        tuple(dict.fromkeys(sheet.unchecked)),
-        tuple(sheet.tables),
-        {"models": sheet.models},
+    sources.refuse_unknown_behavior(facts, behavior)
+    targets = found.models or [Target(each) for each in sources.project_models(facts)]
+    others = of_other_behaviors(targets, behavior, list(facts.behaviors if facts else ()))
+    if origins.is_for_one_model and (count := len(targets) - len(others)) > 1:
+        raise ToolkitError(
+            f"{checkpoint} is the checkpoint of one model, and there are {count} to check.",
+            "Give --checkpoint a run or results folder, so that each model meets its own.",
+        )
+    host = named_host or sources.host_of(facts)
+    check = _Check(facts, host, origins, behavior, deterministic, ignore, plot is not None)
+    verdicts = [
+        Verdict.skipped(each.path, each.behavior, behavior) if each in others else check.of(each)
+        for each in targets
+    ]
+    surroundings = judge_surroundings(
+        facts.project if facts else None,
+        [agent for each in verdicts for agent in each.agents]
+        if paths
+        else sources.running_agents(facts, behavior),
+        [each for each in found.without_model if behavior in (None, each.behavior)],
+        flags,
     )
+    limits = [*_limits(facts, verdicts, found.unreadable_folders), *_plot(verdicts, plot)]
+    parts = (each.report for each in verdicts)
+    return merge([summary(verdicts, facts, host), *parts, surroundings.without(ignore), *limits])
 
 
 @dataclass(frozen=True)
-class _Target:
-    model: Model
-    checkpoints: Sequence[Path]  # the likeliest first
-    checkpoint_given: bool = False
+class _Check:
+    """What is the same for every model."""
 
-    @property
-    def behavior(self) -> str:
-        return runs.behavior_of_file(Path(self.model.label))
+    source: Source | None
+    host: Host
+    origins: Origins
+    behavior: str | None
+    deterministic: bool
+    ignore: Collection[str]
+    plotting: bool
 
-
-@dataclass
-class _Sheet:
-    """The parts of the report, as they come in."""
-
-    findings: list[Finding] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-    tables: list[Table] = field(default_factory=list)
-    models: list[dict[str, Any]] = field(default_factory=list)
-    subjects: list[Subject] = field(default_factory=list)
-
-
-def _folder_targets(
-    path: Path, given: Path | None, behavior: str | None, sheet: _Sheet
-) -> list[_Target]:
-    targets, folders = [], runs.behavior_folders(path)
-    files = runs.models_to_ship(path)
-    if not files:
-        raise ToolkitError(
-            f"There is no .onnx model in {path}.",
-            f"It has checkpoints, so make one: mla-onnx export {typed(path)} -o FOLDER"
-            if folders
-            else "Give a model, or the folder of one run: results/<run id>.",
-        )
-    if named := [file for file in files if behavior == runs.behavior_of_file(file)]:
-        files = named
-    elif behavior and len(files) > 1:  # with one model, it can only mean the source's behavior
-        listed = ", ".join(file.name for file in files)
-        raise ToolkitError(f"There is no model of {behavior} in {path}.", f"It has: {listed}.")
-    else:
-        sheet.findings += [provenance.no_model(f.path) for f in folders if not runs.models_of(f)]
-    if given and len(files) > 1:
-        raise ToolkitError(
-            f"--checkpoint is for one model, and {path} has {len(files)}.",
-            "Leave it out, so that each model meets its own checkpoint, or give one .onnx file.",
-        )
-    for file in files:
+    def of(self, target: Target) -> Verdict:
+        candidates = sources.candidates(self.source, target.path)
         try:
-            checkpoints = [given] if given else runs.likely_checkpoints(file)
-            targets.append(_Target(read_model(file), checkpoints, given is not None))
+            model = read_model(target.path)
         except ModelError as error:
-            sheet.findings.append(provenance.unreadable(file, error))
-    return targets
+            meant = target.named or any(each.holds_model for each in candidates)
+            report = judge_unread(target.path, error, meant).without(self.ignore)
+            return Verdict.unread(target.path, report)
+        name = self.behavior or target.behavior
+        pairings = pair(model, candidates, name, firm=self.behavior is not None)
+        real = None
+        if self.source and pairings:
+            name = pairings[0].behavior.name
+            real = fit.as_inputs(model, self.source.observations.get(name, ()))
+        dry_run = None if model.non_finite_weights else observe(model, real)
+        origin = self.origins.of(target, model, dry_run is not None and dry_run.ran, real)
+        facts = ModelFacts(model, self.host, name, pairings, origin, dry_run, self.deterministic)
+        shown = dry_run.shown if dry_run and self.plotting else None
+        subject = Subject(model, shown, origin.parity) if shown else None
+        return Verdict.judged(facts, judge_model(facts).without(self.ignore), subject)
 
 
-def _behavior_for(
-    target: _Target,
-    targets: list[_Target],
-    source: Source | None,
-    wanted: str | None,
-    sheet: _Sheet,
-) -> Behavior | None:
-    model = target.model
+def _limits(source: Source | None, verdicts: list[Verdict], folders: list[Path]) -> Iterator[str]:
+    yield from (f"The models in {folder}, which cannot be read." for folder in folders)
     if source is None:
-        sheet.unchecked.append("the fit to an agent's sensors and actions, for want of a SOURCE.")
-        return None
-    misfits = partial(fit.misfits, model)
-    chosen = None if wanted else assigned_behavior(source, model.label, misfits)
-    known = [each.behavior in source.behaviors for each in targets]
-    if not (wanted or chosen) and any(known) and target.behavior not in source.behaviors:
-        sheet.unchecked.append(
-            f"{model.label} against {source.label}: it has no {target.behavior}."
-        )
-        return None
-    chosen = chosen or choose_in_source(source, wanted, target.behavior, misfits)
-    if chosen.incomplete:
-        reasons = "; ".join(chosen.incomplete)
-        sheet.unchecked.append(f"all of {model.label} against {chosen.name}: {reasons}.")
-    return chosen
+        yield "The fit to an agent's sensors and actions: add --project, --env or --editor."
+    elif not verdicts:
+        yield f"Any model, since {source.label} has none."
+    elif not source.behaviors:
+        yield f"The fit to an agent's sensors and actions, since {source.label} has no agent."
 
 
-def _check(
-    target: _Target,
-    source: Source | None,
-    behavior: Behavior | None,
-    runtime: str | None,
-    deterministic: bool,
-    sheet: _Sheet,
-) -> None:
-    model, real = target.model, None
-    sheet.tables.append(model_table(model))
-    found = [*check_contract(model), *setting.check_runtime(model, runtime)]
-    found += setting.check_entity_layout(model, runtime)
-    explained = any(finding.severity is Severity.ERROR for finding in found)
-    if source and behavior:
-        misfits = fit.misfits(model, behavior)
-        found += setting.check_fit(model, behavior, misfits)
-        real = fit.as_inputs(model, source.observations.get(behavior.name, ()))
-        deterministic = deterministic or bool(behavior.deterministic_inference)
-    dry_run = _dry_run(model, real, explained, found, sheet)
-    found += setting.check_deterministic(model, dry_run, deterministic)
-    tracing = _provenance(target, dry_run, real, sheet)
-    found += tracing.findings
-    checkpoint, parity = tracing.checkpoint, tracing.parity
-    name = behavior.name if behavior else target.behavior
-    sheet.findings += [replace(finding, behavior=name) for finding in found]
-    sheet.models.append(
-        model_details(model)
-        | {"behavior": name, "checkpoint": checkpoint and str(checkpoint)}
-        | {"parity": parity and parity.as_dict()}
-    )
-    if dry_run.shown:
-        sheet.subjects.append(Subject(model, dry_run.shown, parity))
-
-
-def _dry_run(
-    model: Model, real: Arrays | None, explained: bool, found: list[Finding], sheet: _Sheet
-) -> DryRun:
-    """`explained`: an error is already known that would keep the model from running."""
-    if broken := model.non_finite_weights:
-        found += dry_run_rules.check_weights(model, broken)
-        sheet.unchecked.append(f"how {model.label} behaves, since its weights are not finite.")
-        return DryRun(failure="its weights are not finite")
-    dry_run = observe(model, real)
-    if not dry_run.ran:
-        found += () if explained else dry_run_rules.check_runs(model, dry_run)
-        reason = f"onnxruntime says {dry_run.failure}" if dry_run.failure else "it is misshapen"
-        sheet.unchecked.append(f"how {model.label} behaves: {reason}.")
-    if not dry_run.repeatable:
-        sheet.unchecked.append(
-            f"whether agents are independent and observations matter in {model.label}: it draws"
-            " random numbers in a way that mlagents does not."
-        )
-    elif (
-        dry_run.shown
-        and dry_run.responsiveness is None
-        and max(model.sizes.branches, default=0) > 1
-    ):
-        sheet.unchecked.append(
-            f"whether observations matter in {model.label}: it chooses without probabilities."
-        )
-    found += dry_run_rules.check_dry_run(model, dry_run)
-    return dry_run
-
-
-def _provenance(target: _Target, dry_run: DryRun, real: Arrays | None, sheet: _Sheet) -> Tracing:
-    model = target.model
-    tracing = trace_model(model, target.checkpoints, target.checkpoint_given, dry_run.ran, real)
-    if tracing.obstacle:
-        sheet.unchecked.append(f"whether {model.label} is the trained policy: {tracing.obstacle}.")
-    if tracing.checkpoint and tracing.parity and tracing.parity.comparisons:
-        sheet.tables.append(parity_table(tracing.checkpoint, tracing.parity))
-    return tracing
+def _plot(verdicts: list[Verdict], path: FilePath | None) -> Iterator[str]:
+    """Draw the plot, and say what it leaves out."""
+    subjects = [each.subject for each in verdicts if each.subject]
+    if path is not None and not subjects:
+        yield f"{path} was not drawn, since no model gave actions to show."
+    elif path is not None:
+        draw(subjects[:_MOST_PLOTTED], path)
+        if len(subjects) > _MOST_PLOTTED:
+            yield f"{path} shows only the first {_MOST_PLOTTED} of {len(subjects)} models."

@@ -9,7 +9,7 @@ from typing import Any
 
 from mla_toolkit import dependencies
 from mla_toolkit.api.onnx_repair import refuse_other_suffix
-from mla_toolkit.api.onnx_sources import choose_in_source
+from mla_toolkit.api.onnx_sources import choose_in_source, host_of
 from mla_toolkit.checkpoints.architecture import Architecture, read_architecture
 from mla_toolkit.checkpoints.differences import spec_differences
 from mla_toolkit.checkpoints.loading import (
@@ -22,11 +22,12 @@ from mla_toolkit.checkpoints.shapes import UnknownShapeError, stored_spec, with_
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models import names
 from mla_toolkit.models.comparison import Parity
+from mla_toolkit.models.host import Host, host_named
 from mla_toolkit.models.model import Model, ModelError
-from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.models.reading import behavior_of, read_model
 from mla_toolkit.models.runtime import Arrays
 from mla_toolkit.runs import reader as runs
+from mla_toolkit.runs.origin import checkpoint_trained_on
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 from mla_toolkit.specs import Behavior, BehaviorSpec
 
@@ -62,28 +63,32 @@ def export_model(
     source: SourceRequest | None = None,
     *,
     behavior: str | None = None,
+    runtime: str | None = None,
 ) -> list[Exported]:
     """Export a checkpoint, or the latest of each behavior in a run's folder.
 
     `out` is an .onnx file, or a folder that gets one for each behavior. A model that fails its
     check raises `VerificationError`, and leaves the file that it would replace as it was.
+    `runtime`, as in `check_model`, decides the layout of Buffer Sensor inputs.
     """
     dependencies.require_trainers("Exporting a checkpoint")
     path, out = Path(path), Path(out)
     into_folder = os.path.isdir(out) or not (out.suffix or os.path.exists(out))
     if not into_folder:
         refuse_other_suffix(out)
+    named_host = None if runtime is None else host_named(runtime)
     jobs = list(_jobs(path, behavior, into_folder))
     facts = read_source(source) if source is not None and source.given else None
     # Every shape is settled before the first file is written.
-    plans = [_shapes(job, facts, behavior) for job in jobs]
+    targets = [out / f"{job.behavior}.onnx" if into_folder else out for job in jobs]
+    plans = [_shapes(job, facts, behavior, each) for job, each in zip(jobs, targets, strict=True)]
+    host = named_host or host_of(facts)
     from mla_toolkit.checkpoints.export import export_policy
 
     done = []
-    for job, shapes in zip(jobs, plans, strict=True):
-        target = out / f"{job.behavior}.onnx" if into_folder else out
+    for job, shapes, target in zip(jobs, plans, targets, strict=True):
         state, step = job.contents[POLICY], checkpoint_step(job.contents)
-        barracuda = _is_for_barracuda(shapes, facts, source.spec if source else None)
+        barracuda = _is_for_barracuda(shapes, host, source.spec if source else None)
         export = export_policy(
             state,
             shapes.spec,
@@ -91,11 +96,14 @@ def export_model(
             label=str(job.checkpoint),
             real=shapes.real,
             barracuda=barracuda,
+            source=checkpoint_trained_on(job.checkpoint),
         )
         notes = (*job.notes, f"The shapes of the sensors are from {shapes.origin}.")
         if export.model.entity_inputs:
             package = "2.x" if barracuda else "3.0 and later"
-            notes += (f"Its variable-length sensors are laid out for Unity package {package}.",)
+            notes += (f"Its Buffer Sensor inputs are laid out for Unity package {package}.",)
+        empty = (tensor.name for tensor in export.model.observations if 0 in tensor.row_shape)
+        notes += tuple(f"The sensor that feeds {name} is empty: it has 0 values." for name in empty)
         done.append(Exported(job.checkpoint, step, export.model, export.parity, notes))
     return done
 
@@ -140,15 +148,15 @@ def _latest_sound(behavior: str, checkpoints: list[Path]) -> _Job:
     raise errors[0]
 
 
-def _shapes(job: _Job, source: Source | None, wanted: str | None) -> _Shapes:
+def _shapes(job: _Job, source: Source | None, wanted: str | None, target: Path) -> _Shapes:
     stored = read_architecture(job.contents[POLICY], str(job.checkpoint))
     if source is None:
-        return _shapes_without_source(job, stored)
+        return _shapes_without_source(job, stored, target)
     misfits = partial(_misfits, stored)
     chosen = choose_in_source(source, wanted, job.behavior, misfits)
     if chosen.unknown_observations:
         try:
-            return _shapes_without_source(job, stored)
+            return _shapes_without_source(job, stored, target)
         except UnknownShapeError as error:
             if misfits(chosen) or stored.sensor_count is None:
                 raise UnknownShapeError(
@@ -171,15 +179,16 @@ def _misfits(stored: Architecture, behavior: Behavior) -> list[str]:
     return spec_differences(stored, _spec_for(stored, behavior))
 
 
-def _shapes_without_source(job: _Job, stored: Architecture) -> _Shapes:
-    """From the weights, or else from the run's other models, if all that fit them agree."""
+def _shapes_without_source(job: _Job, stored: Architecture, target: Path) -> _Shapes:
+    """From the weights, or else from earlier models, if all that fit the weights agree."""
     try:
         return _Shapes(stored_spec(stored, str(job.checkpoint)), "the checkpoint")
     except UnknownShapeError:
-        if folder := runs.folder_of(job.checkpoint):
-            for witnesses in ([job.checkpoint.with_suffix(".onnx")], runs.models_of(folder)):
-                if len(found := _fitting_shapes(stored, witnesses)) == 1:
-                    return found[0]
+        folder = runs.folder_of(job.checkpoint)
+        of_the_run = runs.models_of(folder) if folder else []
+        for witnesses in ([job.checkpoint.with_suffix(".onnx")], of_the_run, [target]):
+            if len(found := _fitting_shapes(stored, witnesses)) == 1:
+                return found[0]
         raise
 
 
@@ -198,11 +207,10 @@ def _fitting_shapes(stored: Architecture, models: list[Path]) -> list[_Shapes]:
     return list(found.values())
 
 
-def _is_for_barracuda(shapes: _Shapes, source: Source | None, spec_file: FilePath | None) -> bool:
-    """Go by the Unity package, or else by the model that gave the shapes."""
-    by_package = package_uses_barracuda(source.package_version if source else None)
-    if by_package is not None:
-        return by_package
+def _is_for_barracuda(shapes: _Shapes, host: Host, spec_file: FilePath | None) -> bool:
+    """Go by the game's library, or else by the model that gave the shapes."""
+    if host.is_barracuda is not None:
+        return host.is_barracuda
     if spec_file is not None and Path(spec_file).suffix.lower() == ".onnx":
         return bool(read_model(spec_file).barracuda_inputs)
     return shapes.barracuda

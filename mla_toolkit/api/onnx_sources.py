@@ -1,11 +1,14 @@
-"""Which of a source's behaviors a model or checkpoint is meant for."""
+"""What a source tells the jobs of mla-onnx: its agents, its models and its library."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.sources import Source
+from mla_toolkit.models.host import Host, host_of_game
+from mla_toolkit.models.pairing import Candidate
+from mla_toolkit.sources import Source, SourceRequest
 from mla_toolkit.specs import Behavior
 
 if TYPE_CHECKING:
@@ -14,28 +17,64 @@ if TYPE_CHECKING:
 Misfits = Callable[[Behavior], Sequence[str]]
 
 
+def host_of(source: Source | None) -> Host:
+    return host_of_game(source.package_version if source else None)
+
+
+def as_flags(request: SourceRequest | None) -> list[object]:
+    """The source as the user gave it, for a command that we advise."""
+    for kind in ("project", "spec", "mock", "env"):
+        if (value := getattr(request, kind, None)) is not None:
+            return [f"--{kind}", os.fspath(value)]
+    return ["--editor"] if request and request.editor else []
+
+
+def candidates(source: Source | None, model: Path | None = None) -> list[Candidate]:
+    """Every agent that may run, or else the source's behaviors."""
+    if source is None:
+        return []
+    if source.project is None:
+        return [Candidate(behavior) for behavior in source.behaviors.values()]
+    stages = [stage for stage in source.project.stages if not stage.is_part]
+    return [
+        Candidate(agent.behavior, agent, _holds(agent, model))
+        for stage in stages
+        for agent in stage.agents
+    ]
+
+
+def _holds(agent: "Agent", model: Path | None) -> bool:
+    assigned = agent.model.path if agent.model else None
+    if model is None or assigned is None or assigned.name.lower() != model.name.lower():
+        return False
+    return assigned.resolve() == model.resolve()
+
+
+def running_agents(source: Source | None, behavior: str | None) -> "list[Agent]":
+    agents = (each.agent for each in candidates(source) if not each.leftover)
+    return [agent for agent in agents if agent and behavior in (None, agent.name)]
+
+
+def project_models(source: Source | None) -> list[Path]:
+    return []
+
+
+def refuse_unknown_behavior(source: Source | None, wanted: str | None) -> None:
+    if source is not None:
+        _refuse_unknown(source.behaviors, source.label, wanted)
+
+
+def _refuse_unknown(behaviors: Mapping[str, Behavior], label: str, wanted: str | None) -> None:
+    if wanted is not None and wanted not in behaviors:
+        listed = ", ".join(behaviors) or "none"
+        raise ToolkitError(f"There is no behavior {wanted} in {label}.", f"It has: {listed}.")
+
+
 def choose_in_source(source: Source, wanted: str | None, likely: str, misfits: Misfits) -> Behavior:
     """In a project, one name can have another spec in each scene, and any of them will do."""
     chosen = choose_behavior(source.behaviors, source.label, wanted, likely, misfits)
-    variants = (agent.behavior for agent in _agents(source) if agent.name == chosen.name)
+    variants = (each.behavior for each in candidates(source) if each.behavior.name == chosen.name)
     return next((each for each in (chosen, *variants) if not misfits(each)), chosen)
-
-
-def assigned_behavior(source: Source, model: str, misfits: Misfits) -> Behavior | None:
-    """Of a project's agents that have this very file as their Model, the one that fares worst."""
-    holders = [
-        agent.behavior
-        for agent in _agents(source)
-        if agent.model and agent.model.path and agent.model.path.resolve() == Path(model).resolve()
-    ]
-    return max(
-        holders, key=lambda each: (bool(misfits(each)), each.deterministic_inference), default=None
-    )
-
-
-def _agents(source: Source) -> "list[Agent]":
-    stages = source.project.stages if source.project else ()
-    return [agent for stage in stages if not stage.is_part for agent in stage.agents]
 
 
 def choose_behavior(
@@ -49,9 +88,7 @@ def choose_behavior(
 
     Files get renamed, so `likely` is only a hint. `label` names the source.
     """
-    listed = ", ".join(behaviors) or "none"
-    if wanted is not None and wanted not in behaviors:
-        raise ToolkitError(f"There is no behavior {wanted} in {label}.", f"It has: {listed}.")
+    _refuse_unknown(behaviors, label, wanted)
     if (name := wanted or likely) in behaviors:
         return behaviors[name]
     if len(behaviors) == 1:
@@ -61,6 +98,7 @@ def choose_behavior(
     if len(fitting) == 1:
         return fitting[0]
     reason = f"{len(fitting)} of them fit" if fitting else "none is known to fit"
+    listed = ", ".join(behaviors) or "none"
     raise ToolkitError(
         f"No behavior in {label} is called {likely}, and {reason}. It has: {listed}.",
         "Name the one to use with --behavior.",

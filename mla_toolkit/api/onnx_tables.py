@@ -12,9 +12,13 @@ from mla_toolkit.models.model import Model
 def model_table(model: Model) -> Table:
     rows = []
     for tensor in model.observations:
-        notes = ["normalized"] * bool(model.normalizer(tensor.name))
-        notes += ["goal"] * (tensor.name in model.goals)
-        rows.append((tensor.name, " x ".join(map(str, tensor.row_shape)), ", ".join(notes)))
+        traits = {
+            "empty": 0 in tensor.row_shape,
+            "normalized": model.normalizer(tensor.name) is not None,
+            "goal": tensor.name in model.goals,
+        }
+        notes = ", ".join(trait for trait, applies in traits.items() if applies)
+        rows.append((tensor.name, " x ".join(map(str, tensor.row_shape)), notes))
     sizes = model.sizes
     if sizes.continuous:
         rows.append(("continuous", str(sizes.continuous), _bound(model)))
@@ -25,6 +29,8 @@ def model_table(model: Model) -> Table:
     rows.append(("weights", f"{_weight_count(model):,}", ""))
     version = "unknown" if model.version is None else model.version
     rows.append(("format", f"version {version}", f"opset {model.opset}, from {_producer(model)}"))
+    if model.trained_on:
+        rows.append(("trained on", model.trained_on, ""))
     return Table(f"Model {model.label}", (), tuple(rows))
 
 
@@ -55,14 +61,15 @@ def model_details(model: Model) -> dict[str, Any]:
         "memory": model.sizes.memory,
         "weights": _weight_count(model),
         "operators": sorted(model.operators),
+        "trained_on": model.trained_on,
     }
 
 
 def _bound(model: Model) -> str:
     if model.is_squashed:
-        return "tanh, as in SAC"
+        return "tanh, as in SAC" if model.is_from_mlagents else "tanh"
     clipped = model.graph.producer(names.CONTINUOUS, "Div") is not None
-    return "clipped, as in PPO and POCA" * clipped
+    return "clipped, as in PPO and POCA" if clipped else ""
 
 
 def _weight_count(model: Model) -> int:

@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from mla_toolkit.checkpoints.architecture import Architecture, Network, StoredSensor
 from mla_toolkit.models.fit import model_shape
+from mla_toolkit.plain_text import counted
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec, SensorKind
 
 # For each visual encoder: its last number of filters, and each (kernel, stride) that shrinks.
@@ -69,8 +70,9 @@ def encoded_size(stored: Architecture, sensor: ObservationSpec) -> int:
 def _sensor_differences(stored: Architecture, sensors: tuple[ObservationSpec, ...]) -> list[str]:
     fewest = max(stored.sensors, default=-1) + 1
     if stored.sensor_count not in (None, len(sensors)) or len(sensors) < fewest:
-        count = stored.sensor_count or f"at least {fewest}"
-        return [f"the checkpoint has {count} sensor{'s' * (count != 1)}, not {len(sensors)}"]
+        count = counted(stored.sensor_count or fewest, "sensor")
+        has = count if stored.sensor_count else f"at least {count}"
+        return [f"the checkpoint has {has}, not {len(sensors)}"]
     found = [
         f"sensor {index} ({sensor.name}) has shape {list(sensor.shape)}, and the checkpoint takes"
         f" {_describe(stored.sensors.get(index))} there"

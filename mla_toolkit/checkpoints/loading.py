@@ -55,6 +55,13 @@ def checkpoint_step(checkpoint: Mapping[str, Any]) -> int | None:
         return None
 
 
+def was_updated(checkpoint: Mapping[str, Any]) -> bool | None:
+    """Adam keeps no state before its first update. None if the checkpoint has no optimizer."""
+    modules = (module for module in checkpoint.values() if isinstance(module, Mapping))
+    states = [module.get("state") for module in modules if "param_groups" in module]
+    return any(isinstance(state, Mapping) and len(state) for state in states) if states else None
+
+
 def _refuse_damaged_archive(path: Path) -> None:
     """torch ignores the archive's checksums, and would load flipped bits as weights."""
     try:

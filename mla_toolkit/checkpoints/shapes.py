@@ -55,6 +55,6 @@ def _doubt(stored: Architecture) -> str | None:
 def _unknown(label: str, what: str) -> UnknownShapeError:
     return UnknownShapeError(
         f"{label} does not tell {what}.",
-        "Add a SOURCE: --project with the Unity project's folder, --spec with an earlier .onnx, a"
+        "Add --project with the Unity project's folder. Or add --spec with an earlier .onnx, a"
         " .demo or a spec file, --env with a build, or --editor.",
     )

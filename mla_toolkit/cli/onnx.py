@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 
 _PROGRAM = "mla-onnx"
 _FAILED_ITS_CHECK = 1
-_EXIT_CODES = "Exit codes: 0 all is well, 1 the model failed its check, 2 the job could not run."
+_EXIT_CODES = "Exit codes: 0 all is well, 1 a model failed its check, 2 the job could not run."
 _BEHAVIOR_HELP = "which behavior of the run or the source; default: told from names and shapes"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args, rest = parser.parse_known_args(argv)
+    # argparse takes only the first run of models, and people put flags between them.
+    if rest and (args.run is not _check or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.models += rest
     return shell.run_command(_PROGRAM, lambda: _run(args))
 
 
@@ -39,9 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary, add_flags, run in (
-        ("check", "check a model, alone or against its checkpoint", _check_flags, _check),
+        ("check", "check models against Unity and their checkpoints", _check_flags, _check),
         ("export", "make a verified model from a checkpoint", _export_flags, _export),
-        ("repair", "add the tanh that stock's SAC export leaves out", _repair_flags, _repair),
+        ("repair", "add SAC's missing tanh, or change the entity layout", _repair_flags, _repair),
         ("eval", "play a model in an environment and report its return", _eval_flags, _eval),
     ):
         description = f"{summary[0].upper()}{summary[1:]}."
@@ -55,19 +61,32 @@ def _parser() -> argparse.ArgumentParser:
 
 def _check_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx file, or a run folder such as results/kart")
-    add("--checkpoint", metavar="PT", help="prove that the model is this checkpoint's policy")
-    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
     add(
-        "--runtime",
-        choices=RUNTIMES,
-        type=str.lower,
-        help="Unity's inference library; default: that of the source's package, or else all",
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=".onnx files, or folders such as results/kart or results; default: those of --project",
     )
+    add(
+        "--checkpoint",
+        metavar="PT|FOLDER",
+        help="prove that the model is this checkpoint's policy, or find its checkpoint in a folder",
+    )
+    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    _runtime_flag(parser, "default: that of the project or game, or else every library")
     add("--deterministic", action="store_true", help="Unity will use Deterministic Inference")
     add("--plot", metavar="FILE.png", help="draw the actions and the errors; needs matplotlib")
     add_source_flags(parser)
     shell.add_report_flags(parser)
+
+
+def _runtime_flag(parser: argparse.ArgumentParser, effect: str) -> None:
+    parser.add_argument(
+        "--runtime",
+        metavar="VERSION|NAME",
+        help="your ML-Agents package's version, such as 3.0.0, or its inference library"
+        f" ({', '.join(RUNTIMES)}); {effect}",
+    )
 
 
 def _export_flags(parser: argparse.ArgumentParser) -> None:
@@ -75,13 +94,15 @@ def _export_flags(parser: argparse.ArgumentParser) -> None:
     add("checkpoint", metavar="CHECKPOINT|RUN", help="a .pt file, or a run folder for its latest")
     add("-o", "--output", required=True, metavar="OUT", help="an .onnx file, or a folder")
     add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    _runtime_flag(parser, "it decides the layout of Buffer Sensor inputs")
     add_source_flags(parser)
 
 
 def _repair_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx file that stock's SAC exported")
+    add("model", metavar="MODEL", help="an .onnx file")
     add("-o", "--output", required=True, metavar="OUT", help="an .onnx file; it may be MODEL")
+    _runtime_flag(parser, "Buffer Sensor inputs get its layout")
 
 
 def _eval_flags(parser: argparse.ArgumentParser) -> None:
@@ -137,14 +158,15 @@ def _check(args: argparse.Namespace) -> int:
         ignored = known_rules(args.ignore)
     with shell.logs_to_stderr():
         report = check_model(
-            args.model,
+            args.models,
             args.checkpoint,
             source_request(args),
             behavior=args.behavior,
             runtime=args.runtime,
             deterministic=args.deterministic,
             plot=args.plot,
-        ).without(ignored)
+            ignore=ignored,
+        )
     write_report(report, args.format, sys.stdout)
     return report.exit_code(args.strict)
 
@@ -157,7 +179,11 @@ def _export(args: argparse.Namespace) -> int:
 
     with shell.logs_to_stderr():
         done = export_model(
-            args.checkpoint, args.output, source_request(args), behavior=args.behavior
+            args.checkpoint,
+            args.output,
+            source_request(args),
+            behavior=args.behavior,
+            runtime=args.runtime,
         )
     for each in done:
         step = "" if each.step is None else f" at step {each.step:,}"
@@ -171,21 +197,22 @@ def _export(args: argparse.Namespace) -> int:
 def _repair(args: argparse.Namespace) -> int:
     from mla_toolkit.api.onnx_repair import repair_model
 
-    repair = repair_model(args.model, args.output)
+    repair = repair_model(args.model, args.output, runtime=args.runtime)
     if repair is None:
-        lines = [
-            f"{args.model} lacks no tanh, so it was left alone and nothing was written.",
-            "`mla-onnx check` looks for other faults.",
-        ]
-    else:
-        lines = [
-            f"Wrote {args.output}, with the missing tanh, and verified it.",
-            "Its deterministic actions are now those that the policy was trained with. They will"
-            " differ from what the game got before, so test the game again.",
-            "On typical inputs they"
-            f" move by up to {repair.largest_change:.3g}, and {repair.outside_share:.0%} of the old"
-            " ones lay outside [-1, 1]. Sampled actions are unchanged.",
-        ]
+        nothing = f"{args.model} needs no repair, so it was left alone and nothing was written."
+        _show([], [nothing, "`mla-onnx check` looks for other faults."])
+        return 0
+    lines = [f"Wrote {args.output}, and verified it."]
+    if repair.added_tanh:
+        lines.append(
+            "It has the missing tanh, so its deterministic actions are now those that the policy"
+            " was trained with. They will differ from what the game got before, so test the game"
+            f" again. On typical inputs they move by up to {repair.largest_change:.3g}, and"
+            f" {repair.outside_share:.0%} of the old ones lay outside [-1, 1]. Sampled actions are"
+            " unchanged."
+        )
+    if repair.changed_layout:
+        lines.append(f"Its Buffer Sensor inputs are now laid out for {args.runtime}.")
     _show([], lines)
     return 0
 

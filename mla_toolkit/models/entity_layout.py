@@ -18,6 +18,20 @@ def as_barracuda_gives(entities: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(entities.reshape(agents, size, most).transpose(0, 2, 1))
 
 
+def for_sentis(model: Model) -> onnx.ModelProto:
+    proto = copy_of(model.proto)
+    graph = proto.graph
+    for name in model.barracuda_inputs:
+        turn = model.graph.consumers(name, "Transpose")[0]
+        reshapes = model.graph.consumers(turn.output[0], "Reshape")
+        needless = {node.output[0] for node in (turn, *reshapes)}
+        for node in [node for node in graph.node if node.output[0] in needless]:
+            graph.node.remove(node)
+        for reshape in reshapes:
+            rename(graph, reshape.output[0], name)
+    return proto
+
+
 def for_barracuda(model: Model) -> onnx.ModelProto:
     proto = copy_of(model.proto)
     first = []

@@ -7,6 +7,7 @@ import numpy as np
 
 from mla_toolkit.models import names
 from mla_toolkit.models.model import Model
+from mla_toolkit.plain_text import counted
 from mla_toolkit.specs import Behavior, ObservationSpec
 
 
@@ -54,12 +55,12 @@ def observation_misfits(model: Model, behavior: Behavior) -> list[str]:
         shape = model_shape(joined[0])
         if len(joined) > 1:
             shape = (sum(math.prod(sensor.shape) for sensor in joined),)
-        gives = f"sensor {' + '.join(sensor.name for sensor in joined)} gives {list(shape)}"
+        gives = f"sensor {' + '.join(sensor.name for sensor in joined)} gives {_values(shape)}"
         if name not in takes:
             problems.append(f"{gives}, and the model has no input {name} for it")
         elif (wanted := takes.pop(name)) != shape:
-            problems.append(f"{gives}, and the model's {name} takes {list(wanted)}")
-    problems += [f"no sensor feeds the model's {name} {list(s)}" for name, s in takes.items()]
+            problems.append(f"{gives}, and the model's {name} takes {_values(wanted)}")
+    problems += [f"no sensor feeds the model's {name} ({_values(s)})" for name, s in takes.items()]
     return problems
 
 
@@ -70,14 +71,31 @@ def action_misfits(model: Model, behavior: Behavior) -> list[str]:
     problems = []
     if spec.continuous != sizes.continuous:
         problems.append(
-            f"the behavior has {spec.continuous} continuous actions, and the model"
+            f"the behavior has {counted(spec.continuous, 'continuous action')}, and the model"
             f" {sizes.continuous}"
         )
     # Version 2 declares the sum of its branches, and its graph may tell no more.
     sum_agrees = model.version == 2 and (sum(spec.branches),) == sizes.branches
     if spec.branches != sizes.branches and not sum_agrees:
         problems.append(
-            f"the behavior has discrete branches {list(spec.branches)}, and the model"
-            f" {list(sizes.branches)}"
+            f"the behavior has {_branches(spec.branches)}, and the model"
+            f" {_branches(sizes.branches)}"
         )
     return problems
+
+
+def distance(model: Model, behavior: Behavior) -> float:
+    """How unlike the two are: each misfit counts 1, and the gap in their sizes less than that."""
+    takes = sum(math.prod(tensor.row_shape) for tensor in model.observations)
+    gives = sum(math.prod(sensor.shape) for sensor in behavior.spec.observations)
+    return len(misfits(model, behavior)) + abs(takes - gives) / (takes + gives + 1)
+
+
+def _values(shape: Sequence[int]) -> str:
+    if len(shape) == 1:
+        return counted(shape[0], "value")
+    return f"{' x '.join(map(str, shape))} values"
+
+
+def _branches(sizes: Sequence[int]) -> str:
+    return f"discrete branches {list(sizes)}" if sizes else "no discrete branch"

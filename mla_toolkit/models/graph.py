@@ -9,6 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+_NOT_COMPUTED = frozenset({"Constant", "Identity", "Multinomial", "Bernoulli"})
+
 
 def attribute(node: onnx.NodeProto, name: str, default: Any = None) -> Any:
     for entry in node.attribute:
@@ -24,7 +26,7 @@ def nested_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
         yield (current := waiting.pop())
         for node in current.node:
             for entry in node.attribute:
-                waiting += [entry.g] * entry.HasField("g") + list(entry.graphs)
+                waiting += [entry.g] if entry.HasField("g") else entry.graphs
 
 
 def copy_of(proto: onnx.ModelProto) -> onnx.ModelProto:
@@ -83,6 +85,17 @@ class Graph:
 
     def consumers(self, name: str, *operators: str) -> list[onnx.NodeProto]:
         return [node for node in self._consumers.get(name, ()) if node.op_type in operators]
+
+    def recipe(self, name: str) -> tuple[object, ...] | None:
+        """How `name` is computed. Two tensors with one recipe are always equal.
+
+        None for what is stored, copied or drawn at random.
+        """
+        node = self._producers.get(name)
+        if node is None or node.op_type in _NOT_COMPUTED or node.op_type.startswith("Random"):
+            return None
+        settings = sorted(entry.SerializeToString() for entry in node.attribute)
+        return node.op_type, tuple(node.input), tuple(settings), list(node.output).index(name)
 
     def ancestors(self, names: Iterable[str]) -> list[str]:
         """`names` and every tensor that they are computed from, depth first from the left."""

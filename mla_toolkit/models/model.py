@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
 
 import numpy as np
 import onnx
@@ -16,6 +17,14 @@ LARGEST_SIZE = 2**23  # of the inputs for one agent, and of any declared size
 
 class ModelError(ToolkitError):
     """A file is no ML-Agents model that can be read, or cannot be run."""
+
+
+class ForeignModelError(ModelError):
+    """A sound ONNX model, but no policy for ML-Agents."""
+
+
+class UnityFormatError(ModelError):
+    """A model in a format that only Unity reads."""
 
 
 class VerificationError(ToolkitError):
@@ -82,6 +91,27 @@ class Model:
             for graph in nested_graphs(self.proto.graph)
             for node in graph.node
         )
+
+    @property
+    def trained_on(self) -> str | None:
+        """The kind of source that the model records. Those of mlagents-learn record none."""
+        entries = self.proto.metadata_props
+        return next((entry.value for entry in entries if entry.key == names.SOURCE_RECORD), None)
+
+    @property
+    def is_from_mlagents(self) -> bool:
+        """False for one that another framework made to look like a policy."""
+        weights = (tensor.name for tensor in self.proto.graph.initializer)
+        return self.version == 2 or any(name.startswith(names.NETWORK_PARTS) for name in weights)
+
+    @cached_property
+    def twin_outputs(self) -> list[list[str]]:
+        """Groups of outputs that come from separate but identical nodes."""
+        groups: dict[object, list[str]] = {}
+        for name in self.outputs:
+            if recipe := self.graph.recipe(name):
+                groups.setdefault(recipe, []).append(name)
+        return [group for group in groups.values() if len(group) > 1]
 
     def constant(self, name: str) -> tuple[int, ...] | None:
         """The whole numbers that a constant output holds, or None if it is no such thing."""
@@ -164,6 +194,10 @@ class Model:
             and self.graph.consumers(turn.output[0], "Reshape")
         ]
 
+    def has_wrong_layout(self, barracuda: bool | None) -> bool:
+        """`barracuda` is whether Barracuda will run the model, or None if that is unknown."""
+        return bool(self.entity_inputs) and barracuda not in (None, bool(self.barracuda_inputs))
+
     @cached_property
     def declared(self) -> Sizes:
         """What the constants tell Unity. Version 2 declares only the sum of its branches."""
@@ -237,9 +271,7 @@ class Model:
     def non_finite_weights(self) -> list[str]:
         """Those with mlagents' own names come first. The exporter's names tell a user nothing."""
         broken = [name for name, value in self.weights.items() if not np.isfinite(value).all()]
-        return sorted(
-            broken, key=lambda name: not name.startswith(("network_body", "action_model"))
-        )
+        return sorted(broken, key=lambda name: not name.startswith(names.NETWORK_PARTS))
 
     def normalizer(self, observation: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The mean and standard deviation that training measured for an input."""
@@ -285,5 +317,9 @@ def _tensor(value: onnx.ValueInfoProto) -> Tensor:
     declared = value.type.tensor_type
     known = declared.elem_type in onnx.TensorProto.DataType.values()
     dtype = onnx.TensorProto.DataType.Name(declared.elem_type).lower() if known else "undefined"
-    shape = tuple(size.dim_value if size.dim_value > 0 else None for size in declared.shape.dim)
+    # An empty sensor has a true size of 0. A batch has not.
+    shape = tuple(
+        size.dim_value if size.HasField("dim_value") and size.dim_value >= least else None
+        for size, least in zip(declared.shape.dim, chain([1], repeat(0)), strict=False)
+    )
     return Tensor(value.name, dtype, shape)

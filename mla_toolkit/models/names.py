@@ -36,6 +36,18 @@ SCALAR_INPUTS = (SEQUENCE_LENGTH, BATCH_SIZE)
 OTHER_INPUTS = (MASKS, MEMORY_IN, PREVIOUS_ACTION, EPSILON, *SCALAR_INPUTS)
 DETERMINISTIC = {CONTINUOUS: DETERMINISTIC_CONTINUOUS, DISCRETE: DETERMINISTIC_DISCRETE}
 
+SOURCE_RECORD = "mla_toolkit:source"  # among the file's metadata: "mock" or "unity"
+NETWORK_PARTS = ("network_body", "action_model")  # how the names of mlagents' weights begin
+
+WHAT_UNITY_NEEDS = (
+    "Change the script that exports it. Unity needs a float input for each sensor, in order of"
+    f" name: obs_0, obs_1 and so on, each with a dynamic batch axis. It needs the outputs {VERSION}"
+    f" = [3] and {MEMORY_SIZE} = [0], as float constants. For continuous actions, add the output"
+    f" {CONTINUOUS} [batch, n] within [-1, 1], and the constant {CONTINUOUS_SHAPE} = [n]. For"
+    f" discrete ones, add the input {MASKS} [batch, all choices], the integer output {DISCRETE}"
+    f" [batch, branches], and the constant {DISCRETE_SHAPE} = [[size of each branch]]."
+)
+
 OBSERVATION = re.compile(r"obs_(0|[1-9][0-9]{0,5})")
 VISUAL_OBSERVATION = re.compile(r"visual_observation_(0|[1-9][0-9]{0,5})")
 

@@ -9,10 +9,7 @@ class Runtime:
     title: str
     operators: frozenset[str]
     opsets: range  # documented, and not enforced
-
-    @property
-    def is_barracuda(self) -> bool:
-        return self.title.startswith("Barracuda")
+    is_barracuda: bool = False
 
 
 def _listed(text: str) -> frozenset[str]:
@@ -43,8 +40,8 @@ _SENTIS_2_4 = _SENTIS | _listed("""
 """)
 
 RUNTIMES = {
-    "barracuda-2": Runtime("Barracuda 2.0", _COMMON | {"MirrorPad"}, range(9, 10)),
-    "barracuda": Runtime("Barracuda 3.0", _BARRACUDA_3 | {"MirrorPad"}, range(9, 10)),
+    "barracuda-2": Runtime("Barracuda 2.0", _COMMON | {"MirrorPad"}, range(9, 10), True),
+    "barracuda": Runtime("Barracuda 3.0", _BARRACUDA_3 | {"MirrorPad"}, range(9, 10), True),
     "sentis": Runtime("Sentis 2.1", _SENTIS, range(7, 16)),
     "inference-engine": Runtime("Inference Engine 2.2", _SENTIS | {"Mish"}, range(7, 16)),
     "sentis-2.4": Runtime("Sentis 2.4", _SENTIS_2_4, range(7, 16)),
@@ -58,10 +55,15 @@ _SINCE_PACKAGE = {
 }
 
 
+def version_numbers(version: str | None) -> tuple[int, ...]:
+    """(3, 0, 0) for "3.0.0-exp.1" and for "3.0"; () for what is no version."""
+    match = re.fullmatch(r"(\d{1,4})(?:\.(\d{1,4}))?(?:\.(\d{1,4}))?(?:[-+].*)?", version or "")
+    return tuple(int(part or 0) for part in match.groups()) if match else ()
+
+
 def runtime_of_package(version: str | None) -> str | None:
     """The library that a version of com.unity.ml-agents depends on."""
-    match = re.match(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})", version or "")
-    numbers = tuple(map(int, match.groups())) if match else ()
+    numbers = version_numbers(version)
     return next((name for since, name in _SINCE_PACKAGE.items() if numbers >= since), None)
 
 

@@ -11,7 +11,13 @@ from google.protobuf.message import DecodeError
 
 from mla_toolkit.models import names
 from mla_toolkit.models.graph import nested_graphs
-from mla_toolkit.models.model import LARGEST_SIZE, Model, ModelError
+from mla_toolkit.models.model import (
+    LARGEST_SIZE,
+    ForeignModelError,
+    Model,
+    ModelError,
+    UnityFormatError,
+)
 from mla_toolkit.models.sniffing import ZIP_MAGIC, first_bytes
 from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
 
@@ -25,7 +31,7 @@ def read_model(path: str | os.PathLike[str]) -> Model:
     head = first_bytes(path, LARGEST_MODEL, ModelError)
     if _BARRACUDA_MAGIC.match(head) or path.suffix.lower() in (".nn", ".sentis"):
         kind = "serialized Sentis" if path.suffix.lower() == ".sentis" else "Barracuda .nn"
-        raise ModelError(
+        raise UnityFormatError(
             f"{path} is a {kind} model, a format that only Unity reads.",
             "Give the .onnx file that it was made from. Runs of the TensorFlow versions of"
             " mlagents may have none, and must be trained again.",
@@ -103,11 +109,10 @@ def _refuse_broken_structure(proto: onnx.ModelProto, label: str) -> None:
 def _refuse_foreign(model: Model) -> None:
     ours = (names.VERSION, names.MEMORY_SIZE, names.CONTINUOUS, names.DISCRETE, names.OLDEST_SHAPE)
     if not any(name in model.outputs for name in ours):
-        raise ModelError(
+        raise ForeignModelError(
             f"{model.label} is an ONNX model from another framework, not an ML-Agents policy. Its"
-            f" outputs are {', '.join(list(model.outputs)[:6])}; Unity looks for {names.VERSION},"
-            f" {names.MEMORY_SIZE} and {names.CONTINUOUS} or {names.DISCRETE}.",
-            "Give a model that mlagents-learn wrote. Behavior Parameters cannot run any other.",
+            f" outputs are {', '.join(list(model.outputs)[:6])}, and Unity looks for none of them.",
+            names.WHAT_UNITY_NEEDS,
         )
 
 

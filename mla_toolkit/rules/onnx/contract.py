@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models import names
 from mla_toolkit.places import Place
-from mla_toolkit.rules.onnx.wording import EXPORT_AGAIN
+from mla_toolkit.rules.config.wording import listed
 
 if TYPE_CHECKING:
+    from mla_toolkit.models.host import Host
     from mla_toolkit.models.model import Model
 
 MODEL_VERSION = Rule(
     "unsupported-model-version",
     Severity.ERROR,
     "Unity refuses this version of the model format.",
-    "The Unity package takes a version_number of 2 or 3, and version 2 only without memory. It"
-    " throws an exception when it loads any other model. mlagents writes version 3 from 0.26 on.",
+    "From 2.0 on, the Unity package takes a version_number of 2 or 3, and version 2 only without"
+    " memory. Package 1.x takes only version 2. Unity throws an exception when it loads any other"
+    " model. mlagents writes version 3 from 0.26 on.",
 )
 MISSING_TENSOR = Rule(
     "missing-model-tensor",
@@ -61,25 +63,56 @@ FIXED_BATCH = Rule(
     " input has to be dynamic, and nothing in the graph may assume its size. A scene with one"
     " agent hides the fault.",
 )
+EMPTY_SENSOR = Rule(
+    "empty-sensor",
+    Severity.WARNING,
+    "The model has an input for a sensor that gives no values.",
+    "A Vector Sensor component starts with an Observation Size of 0. Training accepts that, and the"
+    " agent learns without whatever the sensor was meant to tell it.",
+)
 
 _INTEGERS = ("int32", "int64")
 
 
-def check_contract(model: Model) -> list[Finding]:
+def check_contract(model: Model, host: Host, fix: str) -> Iterator[Finding]:
+    """`fix` tells how to get a sound graph."""
     place = Place(model.label)
-    checks = (_version, _missing, _unknown_inputs, _malformed, _stale_constants, _fixed_batch)
-    return [finding for check in checks for finding in check(model, place)]
+    yield from _version(model, host, place, fix)
+    for rule, messages in (
+        (MISSING_TENSOR, _missing(model)),
+        (UNKNOWN_INPUT, _unknown_inputs(model)),
+        (MALFORMED_TENSOR, _malformed(model)),
+        (STALE_CONSTANT, _stale_constants(model)),
+        (FIXED_BATCH, _fixed_batch(model)),
+    ):
+        yield from (rule.finding(message, fix, place) for message in messages)
+    for tensor in model.observations:
+        if 0 in tensor.row_shape:
+            yield EMPTY_SENSOR.finding(
+                f"The sensor that feeds {tensor.name} is empty: it had 0 values in training, so the"
+                " agent learned nothing from it.",
+                "If it should observe something, set its Observation Size in the Inspector and"
+                " train again. Until then leave it in place, since this model needs it.",
+                place,
+            )
 
 
-def _version(model: Model, place: Place) -> Iterator[Finding]:
+def _version(model: Model, host: Host, place: Place, fix: str) -> Iterator[Finding]:
     if model.version not in (None, 2, 3):
         yield MODEL_VERSION.finding(
             f"{names.VERSION} is {model.version}. Unity takes 2 or 3, and throws an exception when"
             " it loads this model.",
-            EXPORT_AGAIN,
+            fix,
             place,
         )
-    elif model.version == 2 and model.declared.memory:
+    elif model.version == 3 and host.is_before_package_2:
+        yield MODEL_VERSION.finding(
+            f"The model has format version 3, as those of mlagents 0.26 and later do. ML-Agents"
+            f" package {host.package} cannot load it, and throws an exception.",
+            "In Window > Package Manager, update ML Agents to 2.0 or later.",
+            place,
+        )
+    elif model.version == 2 and model.declared.memory and not host.is_before_package_2:
         yield MODEL_VERSION.finding(
             f"This is a version 2 model with a memory of size {model.declared.memory}. From package"
             " 2.0 on, Unity throws an exception when it loads one.",
@@ -88,7 +121,7 @@ def _version(model: Model, place: Place) -> Iterator[Finding]:
         )
 
 
-def _missing(model: Model, place: Place) -> Iterator[Finding]:
+def _missing(model: Model) -> Iterator[str]:
     outputs = dict.fromkeys((names.VERSION, names.MEMORY_SIZE), "Unity cannot load the model")
     for action in model.action_outputs:
         outputs[model.size_constant(action)] = f"Unity does not use {action}"
@@ -104,13 +137,15 @@ def _missing(model: Model, place: Place) -> Iterator[Finding]:
     if model.version != 2 and not _unknown_names(model):  # a misnamed one is reported as that
         for index in range(max(len(model.observations), 1)):
             inputs[names.observation(index)] = f"sensor {index} has nowhere to go"
+    lacking: dict[str, list[str]] = {}  # by consequence
     for kind, needed, present in (
         ("output", outputs, model.outputs),
         ("input", inputs, model.inputs),
     ):
         for name in (name for name in needed if name not in present):
-            message = f"The model has no {kind} {name}, so {needed[name]}."
-            yield MISSING_TENSOR.finding(message, EXPORT_AGAIN, place)
+            lacking.setdefault(needed[name], []).append(f"no {kind} {name}")
+    if lacking:
+        yield " ".join(f"The model has {listed(what)}, so {why}." for why, what in lacking.items())
 
 
 def _unknown_names(model: Model) -> list[str]:
@@ -118,21 +153,18 @@ def _unknown_names(model: Model) -> list[str]:
     return [name for name in model.inputs if name not in known]
 
 
-def _unknown_inputs(model: Model, place: Place) -> Iterator[Finding]:
+def _unknown_inputs(model: Model) -> Iterator[str]:
     if unknown := _unknown_names(model):
-        yield UNKNOWN_INPUT.finding(
+        yield (
             f"Unity has nothing to feed to the model's input {', '.join(unknown)}, and throws an"
-            " exception at the first decision. Sensors go to obs_0, obs_1 and so on.",
-            EXPORT_AGAIN,
-            place,
+            " exception at the first decision. Sensors go to obs_0, obs_1 and so on."
         )
 
 
-def _malformed(model: Model, place: Place) -> Iterator[Finding]:
+def _malformed(model: Model) -> Iterator[str]:
     for name, wanted in _breaches(model):
         tensor = (model.inputs | model.outputs)[name]
-        message = f"{name} is {tensor}, and Unity expects {wanted}."
-        yield MALFORMED_TENSOR.finding(message, EXPORT_AGAIN, place)
+        yield f"{name} is {tensor}, and Unity expects {wanted}."
 
 
 def _breaches(model: Model) -> Iterator[tuple[str, str]]:
@@ -162,7 +194,7 @@ def _is_unusable(model: Model, constant: str) -> bool:
     return constant in needed and not model.constant(constant)
 
 
-def _stale_constants(model: Model, place: Place) -> Iterator[Finding]:
+def _stale_constants(model: Model) -> Iterator[str]:
     declared, real = model.declared, model.sizes
     stale = {}
     if model.continuous_output and declared.continuous != real.continuous:
@@ -176,12 +208,10 @@ def _stale_constants(model: Model, place: Place) -> Iterator[Finding]:
         has = f"one of size {real.memory}" if real.memory else f"none (no {names.MEMORY_IN})"
         stale[names.MEMORY_SIZE] = f"a memory of size {declared.memory}, and the network has {has}"
     if told := [f"{name} declares {what}" for name, what in stale.items() if model.constant(name)]:
-        yield STALE_CONSTANT.finding(
+        yield (
             f"{'; '.join(told)}. Unity goes by what is declared, so it warns in the Inspector, and"
             " fails or reads the wrong values when the agent decides. This happens when a run"
-            " starts from the checkpoint of a different network.",
-            EXPORT_AGAIN,
-            place,
+            " starts from the checkpoint of a different network."
         )
 
 
@@ -195,16 +225,14 @@ def _stale_branches(model: Model) -> str | None:
     return None
 
 
-def _fixed_batch(model: Model, place: Place) -> Iterator[Finding]:
+def _fixed_batch(model: Model) -> Iterator[str]:
     fixed = [
         f"{name} is {tensor}"
         for name, tensor in model.inputs.items()
         if name not in names.SCALAR_INPUTS and len(tensor.shape) > 1 and tensor.shape[0]
     ]
     if fixed:
-        yield FIXED_BATCH.finding(
+        yield (
             f"The batch axis is fixed: {', '.join(fixed)}. The model fails whenever another number"
-            " of agents decides in the same step.",
-            EXPORT_AGAIN,
-            place,
+            " of agents decides in the same step."
         )

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models import names
 from mla_toolkit.places import Place
+from mla_toolkit.plain_text import counted
 from mla_toolkit.rules.onnx.contract import FIXED_BATCH, MALFORMED_TENSOR
-from mla_toolkit.rules.onnx.wording import EARLIER_CHECKPOINT, EXPORT_AGAIN
+from mla_toolkit.rules.onnx.wording import EARLIER_CHECKPOINT
 
 if TYPE_CHECKING:
     from mla_toolkit.models.dry_run import DryRun
@@ -78,10 +79,10 @@ INPUT_BLIND = Rule(
 )
 
 
-def check_weights(model: Model, broken: Sequence[str]) -> Iterator[Finding]:
-    """`broken` names the tensors that are not finite."""
-    if broken:
-        more = f" and {len(broken) - 1} more tensors" if len(broken) > 1 else ""
+def check_weights(model: Model) -> Iterator[Finding | str]:
+    if broken := model.non_finite_weights:
+        yield f"How {model.label} behaves, since its weights are not finite."
+        more = f" and {counted(len(broken) - 1, 'more tensor')}" if len(broken) > 1 else ""
         yield NON_FINITE_WEIGHTS.finding(
             f"There are NaN or infinite values in {broken[0]}{more}. The agent's actions will be"
             " NaN, or deaf to some observations.",
@@ -90,24 +91,24 @@ def check_weights(model: Model, broken: Sequence[str]) -> Iterator[Finding]:
         )
 
 
-def check_runs(model: Model, dry_run: DryRun) -> Iterator[Finding]:
+def check_runs(model: Model, dry_run: DryRun, fix: str) -> Iterator[Finding]:
     place = Place(model.label)
     if dry_run.runs_alone:
         yield FIXED_BATCH.finding(
             f"The model runs for one agent, and fails for two at once: {dry_run.failure}.",
-            EXPORT_AGAIN,
+            fix,
             place,
         )
     elif dry_run.failure:
         message = f"onnxruntime cannot run the model: {dry_run.failure}."
-        yield DOES_NOT_RUN.finding(message, EXPORT_AGAIN, place)
+        yield DOES_NOT_RUN.finding(message, fix, place)
     elif dry_run.misshapen:
         shapes = "; ".join(f"{fault.output} {fault.detail}" for fault in dry_run.misshapen[:2])
         message = f"When the model runs, {shapes}. Unity would read the wrong values."
-        yield MALFORMED_TENSOR.finding(message, EXPORT_AGAIN, place)
+        yield MALFORMED_TENSOR.finding(message, fix, place)
 
 
-def check_dry_run(model: Model, dry_run: DryRun) -> Iterator[Finding]:
+def check_dry_run(model: Model, dry_run: DryRun, fix: str) -> Iterator[Finding]:
     place = Place(model.label)
     for fault in dry_run.non_finite[:1]:
         yield NON_FINITE_OUTPUT.finding(
@@ -122,21 +123,21 @@ def check_dry_run(model: Model, dry_run: DryRun) -> Iterator[Finding]:
         yield OUT_OF_RANGE.finding(
             f"On {fault.case} inputs, {fault.share:.0%} of {fault.output} lie outside [-1, 1],"
             f" reaching {fault.detail}. Unity passes them to the agent unclipped.",
-            "Clamp the actions in OnActionReceived, or export the model again from its checkpoint.",
+            f"Clamp the actions in OnActionReceived, or replace the model. {fix}",
             place,
         )
     for fault in dry_run.illegal[:1]:
         yield ILLEGAL_ACTION.finding(
             f"For {fault.share:.0%} of {fault.case} inputs, {fault.output} {fault.detail}. Unity"
             " passes such a choice to the agent unchecked.",
-            EXPORT_AGAIN,
+            fix,
             place,
         )
     for fault in dry_run.batch_dependent[:1]:
         yield BATCH_DEPENDENT.finding(
             f"{fault.share:.0%} of {fault.output} changed when the same agents ran in other"
             " batches, so an agent acts differently when others decide in the same step.",
-            EXPORT_AGAIN,
+            fix,
             place,
         )
     yield from _degenerate(dry_run, place)
@@ -159,3 +160,18 @@ def _degenerate(dry_run: DryRun, place: Place) -> Iterator[Finding]:
             " actions, and try an earlier checkpoint.",
             place,
         )
+
+
+def limits(model: Model, dry_run: DryRun) -> Iterator[str]:
+    """What the dry run could not show."""
+    if not dry_run.ran:
+        reason = f"onnxruntime says {dry_run.failure}" if dry_run.failure else "it is misshapen"
+        yield f"How {model.label} behaves: {reason}."
+    chooses = max(model.sizes.branches, default=0) > 1
+    if not dry_run.repeatable:
+        yield (
+            f"Whether agents are independent and observations matter in {model.label}: it draws"
+            " random numbers in a way that mlagents does not."
+        )
+    elif dry_run.shown and dry_run.responsiveness is None and chooses:
+        yield f"Whether observations matter in {model.label}: it chooses without probabilities."
