@@ -62,7 +62,8 @@ def test_a_final_model_from_before_a_crash_is_traced_to_its_step(tmp_path):
     assert (rules(report), compared(report)) == (["model-behind-run"], ["Kart-100.pt"])
     (tmp_path / "Kart" / "Kart-100.pt").unlink()
     report = check_model(tmp_path)
-    assert rules(report) == [] and any("no readable checkpoint" in i for i in report.unchecked)
+    assert rules(report) == ["model-behind-run"]
+    assert any("no readable checkpoint" in item for item in report.unchecked)
 
 
 def test_checkpoint_pt_serves_where_the_numbered_ones_were_deleted(tmp_path):
@@ -130,7 +131,7 @@ def test_torn_and_diverged_checkpoints_are_passed_over(tmp_path):
 def test_unknown_shapes_ask_for_a_source(tmp_path):
     add_step(tmp_path, 100, model=False)
     out = tmp_path / "out.onnx"
-    with pytest.raises(UnknownShapeError, match="SOURCE"):
+    with pytest.raises(UnknownShapeError, match="--project"):
         export_model(tmp_path, out)
     wrong = write_spec(tmp_path / "wrong.yaml", continuous=2, branches=[3, 2])
     with pytest.raises(ToolkitError, match="not trained on this behavior"):

@@ -10,12 +10,16 @@ FAULTS = {
     # memory_size is 128, and there is no LSTM.
     "Seeker": ["stale-constant"],
     "Seeker-393749": ["stale-constant"],
+    "SoccerTwos": ["twin-outputs"],
     # Unity's own test models. These two add noise to the mean and bound it nowhere.
     "continuous2vis8vec2action_v1_0": ["action-out-of-range"],
     "hybrid0vis53vec_3c_2daction_v1_0": ["action-out-of-range"],
     # discrete_actions holds only the second branch.
     "discrete1vis0vec_2_3action_v1_0": ["malformed-model-tensor"],
-    "discrete1vis0vec_2_3action_obsolete_recurr_v1_0": ["unsupported-model-version"],
+    "discrete1vis0vec_2_3action_obsolete_recurr_v1_0": [
+        "unsupported-model-version",
+        "twin-outputs",
+    ],
 }
 
 

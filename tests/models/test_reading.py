@@ -131,7 +131,7 @@ def behavior(*shapes, continuous=2, branches=(3, 2), **known):
     ("agent", "words"),
     [
         (behavior((4,)), None),
-        (behavior((5,)), "s0 gives [5], and the model's obs_0 takes [4]"),
+        (behavior((5,)), "s0 gives 5 values, and the model's obs_0 takes 4 values"),
         (behavior((4,), (1,)), "no input obs_1"),
         (behavior(), "no sensor feeds"),
         (behavior((4,), continuous=3), "3 continuous"),

@@ -71,7 +71,7 @@ def _verdicts(facts: ModelFacts) -> Iterator[Finding | str]:
     own_checkpoint = None if origin.parity and not origin.parity.passed else origin.checkpoint
     fix = export_again(model, own_checkpoint)
     faults = [
-        *contract.check_contract(model, facts.host, fix),
+        *contract.check_contract_in(model, facts.host, fix),
         *library.check_operators(model, facts.host, fix),
     ]
     yield from faults

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models import names
+from mla_toolkit.models.host import Host
 from mla_toolkit.places import Place
 from mla_toolkit.rules.config.wording import listed
+from mla_toolkit.rules.onnx.wording import export_again
 
 if TYPE_CHECKING:
-    from mla_toolkit.models.host import Host
     from mla_toolkit.models.model import Model
 
 MODEL_VERSION = Rule(
@@ -74,7 +75,12 @@ EMPTY_SENSOR = Rule(
 _INTEGERS = ("int32", "int64")
 
 
-def check_contract(model: Model, host: Host, fix: str) -> Iterator[Finding]:
+def check_contract(model: Model) -> list[Finding]:
+    """For a model of which nothing else is known."""
+    return list(check_contract_in(model, Host(), export_again(model, None)))
+
+
+def check_contract_in(model: Model, host: Host, fix: str) -> Iterator[Finding]:
     """`fix` tells how to get a sound graph."""
     place = Place(model.label)
     yield from _version(model, host, place, fix)
