@@ -75,6 +75,7 @@ def _verdicts(facts: ModelFacts) -> Iterator[Finding | str]:
         *library.check_operators(model, facts.host, fix),
     ]
     yield from faults
+    yield from contract.check_sensors(model)
     yield from library.check_import(model, facts.host)
     yield from agents.check_fit(model, facts.pairings)
     yield from agents.check_deterministic(

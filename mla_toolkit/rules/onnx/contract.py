@@ -92,6 +92,9 @@ def check_contract_in(model: Model, host: Host, fix: str) -> Iterator[Finding]:
         (FIXED_BATCH, _fixed_batch(model)),
     ):
         yield from (rule.finding(message, fix, place) for message in messages)
+
+
+def check_sensors(model: Model) -> Iterator[Finding]:
     for tensor in model.observations:
         if 0 in tensor.row_shape:
             yield EMPTY_SENSOR.finding(
@@ -99,7 +102,7 @@ def check_contract_in(model: Model, host: Host, fix: str) -> Iterator[Finding]:
                 " agent learned nothing from it.",
                 "If it should observe something, set its Observation Size in the Inspector and"
                 " train again. Until then leave it in place, since this model needs it.",
-                place,
+                Place(model.label),
             )
 
 
