@@ -11,7 +11,9 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 setup: $(VENV)/.ready
 
 uv:
-	@"$(UV)" --version >/dev/null 2>&1 || "$(PYTHON)" -m pip install --quiet --target .tools/uv uv
+	@"$(UV)" --version >/dev/null 2>&1 \
+	|| "$(PYTHON)" -m pip install --quiet --target .tools/uv uv \
+	|| { "$(PYTHON)" -m venv .tools/uv && .tools/uv/bin/pip install --quiet uv; }
 
 # The two steps that users take, with the checkout editable and the developers' tools added.
 $(VENV)/.ready: pyproject.toml mla_toolkit.pth _mla_toolkit_hook.py mla_toolkit/installer/plan.py | uv

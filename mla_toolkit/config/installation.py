@@ -15,10 +15,10 @@ Version = tuple[int, ...]
 _TIMEOUT = 30
 _DESCRIBE = (
     "import sys, platform; print(ascii((tuple(sys.version_info[:3]),"
-    " sys.platform + '-' + platform.machine(), [p for p in sys.path if p])))"
+    " sys.platform + '-' + platform.machine(), [p for p in sys.path if p],"
+    " '_mla_toolkit_hook' in sys.modules)))"
 )
 _METADATA_FOLDER = re.compile(r"(.+?)(?:-\d.*)?\.(?:dist|egg)-info")
-_STARTUP_FILE = "mla_toolkit.pth"
 _LONGEST_HEADER = 65_536
 _OF_INTEREST = re.compile(
     "attrs|cattrs|grpcio|gym|h5py|importlib-metadata|mla-toolkit|mlagents|mlagents-envs|numpy|onnx"
@@ -72,17 +72,17 @@ def read_installation(python: str | os.PathLike[str] | None = None) -> Installat
     version: Version
     if python is None:
         machine = os.uname().machine if sys.platform == "darwin" else ""
-        executable, version, paths = None, sys.version_info[:3], sys.path
+        executable, version, paths, patched = None, sys.version_info[:3], sys.path, True
         platform = f"{sys.platform}-{machine}"
     else:
         executable = _interpreter(os.fspath(python))
-        version, platform, paths = _ask(executable)
+        version, platform, paths, patched = _ask(executable)
     return Installation(
         executable,
         version,
         platform,
         _scan(paths),
-        patched=python is None or any(Path(path, _STARTUP_FILE).is_file() for path in paths),
+        patched=patched,
         python_protobuf=os.environ.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python",
         nvidia_driver=shutil.which("nvidia-smi") is not None,
     )
@@ -134,7 +134,7 @@ def _interpreter(path: str) -> str:
     return next(filter(os.path.isfile, inside), path)
 
 
-def _ask(executable: str) -> tuple[Version, str, list[str]]:
+def _ask(executable: str) -> tuple[Version, str, list[str], bool]:
     import ast
     import subprocess
 
@@ -153,9 +153,10 @@ def _ask(executable: str) -> tuple[Version, str, list[str]]:
             timeout=_TIMEOUT,
             check=True,
         )
-        version, platform, paths = ast.literal_eval(answer.stdout.splitlines()[-1].decode())
+        last_line = answer.stdout.splitlines()[-1].decode()
+        version, platform, paths, patched = ast.literal_eval(last_line)
     except OSError as error:
         raise ToolkitError(f"Cannot run {executable}: {error.strerror}.", fix) from error
     except (subprocess.SubprocessError, ValueError, SyntaxError, IndexError, TypeError) as error:
         raise ToolkitError(f"{executable} did not answer as a Python 3 does.", fix) from error
-    return version, platform, paths
+    return version, platform, paths, patched

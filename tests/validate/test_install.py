@@ -1,6 +1,7 @@
 """Install checks, on environments that are only metadata."""
 
 import shlex
+import shutil
 import sys
 import venv
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+import _mla_toolkit_hook
 from mla_toolkit.config.installation import Installation, Package, read_installation
 from mla_toolkit.config.trainer_config import load_config
 from mla_toolkit.dependencies import installed_version
@@ -263,7 +265,8 @@ def test_another_environment_is_checked_by_its_folder():
     (error,) = check_installation(None, read_installation("other")).findings
     assert "numpy 2.2.0" in error.message
     assert "other" in error.help
-    (site / "mla_toolkit.pth").touch()
+    shutil.copy(_mla_toolkit_hook.__file__, site)
+    (site / "mla_toolkit.pth").write_text("import _mla_toolkit_hook", "utf-8")
     assert check_installation(None, read_installation("other")).findings == ()
 
 
