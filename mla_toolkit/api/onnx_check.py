@@ -19,6 +19,7 @@ from mla_toolkit.models.pairing import pair
 from mla_toolkit.models.plot import Subject, draw, refuse_unplottable
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.rules.onnx.checks import ModelFacts, judge_model, judge_surroundings, judge_unread
+from mla_toolkit.rules.onnx.provenance import obstacle, untraced
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
 
 _MOST_PLOTTED = 8
@@ -66,7 +67,9 @@ def check_model(
             "Give --checkpoint a run or results folder, so that each model meets its own.",
         )
     host = named_host or sources.host_of(facts)
-    check = _Check(facts, host, origins, behavior, deterministic, ignore, plot is not None)
+    check = _Check(
+        facts, host, origins, behavior, deterministic, ignore, plot is not None, len(targets) == 1
+    )
     verdicts = [
         Verdict.skipped(each.path, each.behavior, behavior) if each in others else check.of(each)
         for each in targets
@@ -95,6 +98,7 @@ class _Check:
     deterministic: bool
     ignore: Collection[str]
     plotting: bool
+    alone: bool  # there is only one model
 
     def of(self, target: Target) -> Verdict:
         candidates = sources.candidates(self.source, target.path)
@@ -111,14 +115,17 @@ class _Check:
             name = pairings[0].behavior.name
             real = fit.as_inputs(model, self.source.observations.get(name, ()))
         dry_run = None if model.non_finite_weights else observe(model, real)
-        origin = self.origins.of(target, model, dry_run is not None and dry_run.ran, real)
+        runs_well = dry_run is not None and dry_run.ran
+        origin = self.origins.of(target, model, runs_well, real)
         facts = ModelFacts(model, self.host, name, pairings, origin, dry_run, self.deterministic)
         shown = dry_run.shown if dry_run and self.plotting else None
         subject = Subject(model, shown, origin.parity) if shown else None
-        return Verdict.judged(facts, judge_model(facts).without(self.ignore), subject)
+        why = obstacle(model, origin, runs_well, self.alone)
+        return Verdict.judged(facts, judge_model(facts).without(self.ignore), subject, why)
 
 
 def _limits(source: Source | None, verdicts: list[Verdict], folders: list[Path]) -> Iterator[str]:
+    yield from untraced({each.file: each.obstacle for each in verdicts})
     yield from (f"The models in {folder}, which cannot be read." for folder in folders)
     if source is None:
         yield "The fit to an agent's sensors and actions: add --project, --env or --editor."

@@ -26,6 +26,7 @@ from mla_toolkit.models.host import Host, host_named
 from mla_toolkit.models.model import Model, ModelError
 from mla_toolkit.models.reading import behavior_of, read_model
 from mla_toolkit.models.runtime import Arrays
+from mla_toolkit.rules.onnx.wording import folder_name
 from mla_toolkit.runs import reader as runs
 from mla_toolkit.runs.origin import checkpoint_trained_on
 from mla_toolkit.sources import FilePath, Source, SourceRequest, read_source
@@ -117,14 +118,14 @@ def _jobs(path: Path, behavior: str | None, into_folder: bool) -> Iterator[_Job]
     }
     if not found:
         raise ToolkitError(
-            f"There is no checkpoint in {path}.",
+            f"There is no checkpoint in {folder_name(path)}.",
             "Give a .pt file, or the folder of one run: results/<run id>.",
         )
     if behavior in found:
         found = {behavior: found[behavior]}
     elif len(found) > 1 and (behavior or not into_folder):
         raise ToolkitError(
-            f"{path} has the behaviors {', '.join(found)}.",
+            f"The run in {folder_name(path)} has the behaviors {', '.join(found)}.",
             "Choose one of them with --behavior, or give -o a folder to export them all.",
         )
     yield from (_latest_sound(name, checkpoints) for name, checkpoints in found.items())

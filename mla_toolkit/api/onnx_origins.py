@@ -11,6 +11,7 @@ from mla_toolkit.api.onnx_targets import Target
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.runtime import Arrays
+from mla_toolkit.rules.onnx.wording import folder_name
 from mla_toolkit.runs.origin import Origin, Sought, as_status_records, origin_by_files
 from mla_toolkit.runs.searching import search_folder
 
@@ -25,9 +26,9 @@ class Origins:
         """`given` is a checkpoint, or a folder to search. It is refused if it cannot be used."""
         self._given = given
         self._holdings = search_folder(given) if given and os.path.isdir(given) else None
-        if self._holdings and not self._holdings.checkpoints:
+        if given and self._holdings and not self._holdings.checkpoints:
             raise ToolkitError(
-                f"There is no checkpoint in {given}.",
+                f"There is no checkpoint in {folder_name(given)}.",
                 "Give --checkpoint a .pt file, the folder of a run, or your results folder.",
             )
         if given is not None and isinstance(self._tracer, ToolkitError):

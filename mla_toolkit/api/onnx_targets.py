@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.rules.onnx.wording import run_mla_onnx
+from mla_toolkit.rules.onnx.wording import folder_name, run_mla_onnx
 from mla_toolkit.runs import reader as runs
 from mla_toolkit.runs.layout import BehaviorFolder
 from mla_toolkit.runs.searching import Holdings, search_folder
@@ -72,7 +72,7 @@ def _no_model_in(path: Path, holdings: Holdings, source_flags: Sequence[object])
         run = holdings.behaviors[0].run
         export = run_mla_onnx("export", run, "-o", run, *source_flags)
         fix = f"It has checkpoints, so make one. {export}"
-    return ToolkitError(f"There is no .onnx model in {path}.", fix)
+    return ToolkitError(f"There is no .onnx model in {folder_name(path)}.", fix)
 
 
 def of_other_behaviors(

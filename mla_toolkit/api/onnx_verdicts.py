@@ -32,6 +32,7 @@ class Verdict:
     tables: tuple[Table, ...] = ()
     agents: tuple[Agent, ...] = ()  # of a project, those that it is for
     subject: Subject | None = None  # for the plot
+    obstacle: str | None = None  # why it was not compared with a checkpoint
 
     @classmethod
     def skipped(cls, path: Path, own: str, wanted: str | None) -> Verdict:
@@ -43,7 +44,9 @@ class Verdict:
         return cls(str(path), report)
 
     @classmethod
-    def judged(cls, facts: ModelFacts, report: Report, subject: Subject | None) -> Verdict:
+    def judged(
+        cls, facts: ModelFacts, report: Report, subject: Subject | None, obstacle: str | None
+    ) -> Verdict:
         model, origin, parity = facts.model, facts.origin, facts.origin.parity
         compared = origin.checkpoint if parity else None
         tables = [model_table(model)]
@@ -66,6 +69,7 @@ class Verdict:
             tuple(tables),
             tuple(each.agent for each in users if each.agent and not each.leftover),
             subject,
+            obstacle,
         )
 
     @property

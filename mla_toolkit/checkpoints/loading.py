@@ -12,6 +12,7 @@ from typing import Any
 from mla_toolkit import dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.sniffing import ZIP_MAGIC, first_bytes
+from mla_toolkit.upstream import state_keys as keys
 
 LARGEST_CHECKPOINT = 8 * 2**30
 POLICY = "Policy"
@@ -56,10 +57,19 @@ def checkpoint_step(checkpoint: Mapping[str, Any]) -> int | None:
 
 
 def was_updated(checkpoint: Mapping[str, Any]) -> bool | None:
-    """Adam keeps no state before its first update. None if the checkpoint has no optimizer."""
+    """Whether the policy ever had an update. None if the checkpoint has no optimizer to tell.
+
+    Adam keeps no state before its first step. It also has none after a resume that could not load
+    it, but then the action heads no longer have the zero biases that they start with.
+    """
     modules = (module for module in checkpoint.values() if isinstance(module, Mapping))
     states = [module.get("state") for module in modules if "param_groups" in module]
-    return any(isinstance(state, Mapping) and len(state) for state in states) if states else None
+    if not states:
+        return None
+    weights = keys.policy_weights(checkpoint[POLICY]).items()
+    biases = (value for key, value in weights if key.startswith(keys.HEADS) and "bias" in key)
+    stepped = any(isinstance(state, Mapping) and len(state) for state in states)
+    return stepped or any(bias.any() for bias in biases)
 
 
 def _refuse_damaged_archive(path: Path) -> None:

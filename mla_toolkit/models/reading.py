@@ -58,6 +58,7 @@ def parse_model(data: bytes, label: str, folder: Path | None = None) -> Model:
         raise _damaged(label, "it has no complete graph")
     _refuse_broken_structure(proto, label)
     _load_external_data(proto, label, folder)
+    _drop_emptied_outputs(proto.graph)
     model = Model(proto, label)
     _refuse_foreign(model)
     try:
@@ -104,6 +105,16 @@ def _refuse_broken_structure(proto: onnx.ModelProto, label: str) -> None:
             raise _damaged(label, "a node has no output")
     if not all(isinstance(text, str) for text in texts):  # protobuf gives bytes for bad UTF-8
         raise _damaged(label, "a name is not text")
+
+
+def _drop_emptied_outputs(graph: onnx.GraphProto) -> None:
+    """Some of Unity's own models list old constants that they lack, which onnxruntime refuses."""
+    present = {name for node in graph.node for name in node.output}
+    present |= {tensor.name for tensor in graph.initializer}
+    if present & {names.CONTINUOUS, names.DISCRETE}:  # so Unity does not read the old ones
+        emptied = {names.OLDEST_ACTION, names.OLDEST_SHAPE, names.OLDEST_IS_CONTINUOUS} - present
+        for output in [output for output in graph.output if output.name in emptied]:
+            graph.output.remove(output)
 
 
 def _refuse_foreign(model: Model) -> None:

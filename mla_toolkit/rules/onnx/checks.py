@@ -90,4 +90,3 @@ def _verdicts(facts: ModelFacts) -> Iterator[Finding | str]:
     yield from provenance.check_origin(model, origin)
     if any(pairing.candidate.agent for pairing in facts.pairings):
         yield from provenance.check_trained_in_unity(model, origin)
-    yield from provenance.limits(model, origin, seen is not None and seen.ran)

@@ -100,8 +100,8 @@ def check_sensors(model: Model) -> Iterator[Finding]:
             yield EMPTY_SENSOR.finding(
                 f"The sensor that feeds {tensor.name} is empty: it had 0 values in training, so the"
                 " agent learned nothing from it.",
-                "If it should observe something, set its Observation Size in the Inspector and"
-                " train again. Until then leave it in place, since this model needs it.",
+                "If it should observe something, set it up in the Inspector (a Vector Sensor needs"
+                " an Observation Size), and train again. This model needs the sensor as it is.",
                 Place(model.label),
             )
 
@@ -226,7 +226,8 @@ def _stale_constants(model: Model) -> Iterator[str]:
 
 def _stale_branches(model: Model) -> str | None:
     declared, real = model.declared.branches, model.sizes.branches
-    if declared != (real if model.version != 2 else (sum(real),)):
+    # Of version 2, Unity reads only the sum.
+    if declared != real and not (model.version == 2 and sum(declared) == sum(real)):
         return f"branches {list(declared)}, and the network has {list(real)}"
     masks = model.inputs.get(names.MASKS)
     if masks and masks.width not in (None, sum(declared)):

@@ -68,7 +68,8 @@ SATURATED = Rule(
     f"Without noise, at least {SATURATED_SHARE:.0%} of the actions were within 0.01 of a limit on"
     " ordinary inputs. That is right for a few tasks, but usually comes from unscaled observations"
     " or from training that diverged. Without a normalizer or a source with real observations, the"
-    " inputs are a guess at the usual scales.",
+    " inputs are a guess at the usual scales. It is an info where the observations are normalized"
+    " and the actions swing between the limits with them, as they do after long training.",
 )
 INPUT_BLIND = Rule(
     "input-blind-policy",
@@ -140,11 +141,19 @@ def check_dry_run(model: Model, dry_run: DryRun, fix: str) -> Iterator[Finding]:
             fix,
             place,
         )
-    yield from _degenerate(dry_run, place)
+    yield from _degenerate(model, dry_run, place)
 
 
-def _degenerate(dry_run: DryRun, place: Place) -> Iterator[Finding]:
-    if dry_run.saturated_share >= SATURATED_SHARE:
+def _degenerate(model: Model, dry_run: DryRun, place: Place) -> Iterator[Finding]:
+    if dry_run.saturated_share >= SATURATED_SHARE and _steers_at_full_force(model, dry_run):
+        yield SATURATED.finding(
+            f"{dry_run.saturated_share:.0%} of the continuous actions sit at -1 or 1 before any"
+            " noise, so the agent steers with full force.",
+            "If it should move smoothly, give it a small penalty for large actions.",
+            place,
+            severity=Severity.INFO,
+        )
+    elif dry_run.saturated_share >= SATURATED_SHARE:
         yield SATURATED.finding(
             f"{dry_run.saturated_share:.0%} of the continuous actions sit at -1 or 1 before any"
             " noise, so the agent knows only full force.",
@@ -160,6 +169,12 @@ def _degenerate(dry_run: DryRun, place: Place) -> Iterator[Finding]:
             " actions, and try an earlier checkpoint.",
             place,
         )
+
+
+def _steers_at_full_force(model: Model, dry_run: DryRun) -> bool:
+    """Unscaled observations are not the cause, and the policy is not stuck at one limit."""
+    normalized = any(model.normalizer(tensor.name) for tensor in model.observations)
+    return normalized and (dry_run.responsiveness or 0) > 1
 
 
 def limits(model: Model, dry_run: DryRun) -> Iterator[str]:

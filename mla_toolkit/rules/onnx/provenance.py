@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,8 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.findings.commands import command
 from mla_toolkit.places import Place
-from mla_toolkit.rules.onnx.wording import run_mla_onnx
+from mla_toolkit.plain_text import counted
+from mla_toolkit.rules.onnx.wording import folder_name, run_mla_onnx
 from mla_toolkit.runs.labels import MOCK
 from mla_toolkit.runs.origin import LaterTraining, Origin, Sought
 
@@ -84,14 +85,14 @@ def check_origin(model: Model, origin: Origin) -> Iterator[Finding]:
     if origin.searched:
         folder, count = origin.searched
         yield NOT_THE_CHECKPOINT.finding(
-            f"No checkpoint in {folder} has this model's weights ({count:,} were tried).",
+            f"This model's weights are in no checkpoint in {folder_name(folder)}, which has {count:,}.",
             "If it came from another run, give that run's folder to --checkpoint. A run keeps only"
             " its last `keep_checkpoints` checkpoints, so this one may be gone.",
             place,
         )
     if origin.stale_settings:
         yield STALE_CONFIGURATION.finding(
-            "This configuration is of another start of the run:"
+            "This configuration is from another time that the run was started:"
             f" {'; '.join(origin.stale_settings)}.",
             "The check went by the checkpoint.",
             origin.settings_place,
@@ -158,25 +159,34 @@ def check_trained_in_unity(model: Model, origin: Origin) -> Iterator[Finding]:
         )
 
 
-def limits(model: Model, origin: Origin, runs_well: bool) -> Iterator[str]:
-    """Why the model was not compared with a checkpoint."""
+def obstacle(model: Model, origin: Origin, runs_well: bool, alone: bool) -> str | None:
+    """Why a model was not compared with a checkpoint. `alone`: it is the only one checked."""
     if origin.parity or origin.searched:
-        return
-    this = f"Whether {model.label} is the trained policy"
+        return None
     if origin.sought is Sought.NOT_AT_ALL:
-        if origin.checkpoint and model.version != 2:
-            yield f"{this}: add `{command('--checkpoint', origin.checkpoint)}`."
-        elif model.is_from_mlagents and model.version != 2:
-            yield "Whether a model is the trained policy: give --checkpoint your results folder."
-    elif model.version == 2:
-        yield f"{this}: models from before mlagents 0.26 cannot be compared."
-    elif origin.checkpoint is None:
-        where = "its run has" if origin.folder else "there is"
-        yield f"{this}: {where} no readable checkpoint of it."
-    elif origin.missing_tools:
-        yield f"Whether a model is the trained policy. {origin.missing_tools}"
-    elif not runs_well:
-        yield f"{this}: the faults above are in the way."
+        if model.version == 2 or not model.is_from_mlagents:
+            return None  # nobody asked, and it could not be done
+        if origin.checkpoint and alone:
+            return f"add `{command('--checkpoint', origin.checkpoint)}`."
+        return "add --checkpoint with your results folder."
+    if model.version == 2:
+        return "models from before mlagents 0.26 cannot be compared."
+    if origin.missing_tools:
+        return f"only the checks that need no torch were made. {origin.missing_tools}"
+    if not runs_well:
+        return "the faults above are in the way."
+    return "no readable checkpoint of that step is left."
+
+
+def untraced(obstacles: Mapping[str, str | None]) -> Iterator[str]:
+    """One line for all the models that have the same `obstacle`."""
+    models: dict[str, list[str]] = {}
+    for model, reason in obstacles.items():
+        if reason:
+            models.setdefault(reason, []).append(model)
+    for reason, (first, *rest) in models.items():
+        which = f"{first} and {counted(len(rest), 'other model')} are" if rest else f"{first} is"
+        yield f"Whether {which} what was trained: {reason}"
 
 
 def unreadable(path: Path, error: ToolkitError) -> Finding:

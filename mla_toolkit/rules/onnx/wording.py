@@ -26,6 +26,11 @@ def _not_a_flag(word: object) -> object:
     return f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else word
 
 
+def folder_name(path: Path) -> str:
+    """For a sentence, where a bare dot would be lost."""
+    return {".": "the current folder", "..": "the folder above"}.get(str(path), str(path))
+
+
 def export_again(model: Model, checkpoint: Path | None) -> str:
     """The fix for a graph that is not as Unity needs it."""
     if model.version == 2:
