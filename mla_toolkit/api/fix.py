@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from mla_toolkit import files
 from mla_toolkit.config.encoding import Encoding
 from mla_toolkit.config.trainer_config import Config, load_config, parse_config
+from mla_toolkit.config.upgrade import upgraded_text
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Edit, Finding
 from mla_toolkit.plain_text import one_line
 from mla_toolkit.rules.catalog import known_rules
 from mla_toolkit.rules.checks import check_writing
+from mla_toolkit.rules.config.old_formats import OLD_FORMAT
 from mla_toolkit.rules.config.text import FILE_ENCODING
 
 _MOST_PASSES = 8  # one fix can uncover another, as with the keys of a file that had tabs
@@ -65,6 +67,19 @@ def fix_config(path: str | os.PathLike[str], ignore: Collection[str] = ()) -> Fi
         config = edited
         fixed += applied
     return Fix(before, config, tuple(fixed))
+
+
+def upgrade_config(path: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
+    """Write a config of mlagents 0.18 or earlier to a new file, in today's format."""
+    config = load_config(path)
+    if config.error:
+        raise config.error
+    rules = {finding.rule for finding in check_writing(config).findings}
+    if config.document is None or OLD_FORMAT.name not in rules:
+        raise ToolkitError(f"{config.file} is not in an old format.", "Leave out --upgrade.")
+    if os.path.lexists(out):
+        raise ToolkitError(f"{out} exists already.", "Give --upgrade the name of a new file.")
+    files.write_text(out, upgraded_text(config.document.root.data, config.is_old_format))
 
 
 def _apart(findings: list[Finding]) -> list[Finding]:

@@ -43,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("configs", nargs="*", metavar="CONFIG", help="trainer configs, which are YAML files")
     add("--fix", action="store_true", help="make the unambiguous edits to the config")
     add("--diff", action="store_true", help="show those edits; without --fix, write nothing")
+    add("--upgrade", metavar="NEW", help="write a config in an old format to NEW, and check that")
     add("--python", metavar="PATH", help="check the packages of this Python or environment folder")
     add("--all-scenes", action="store_true", help="with --project: judge every scene")
     add("--explain", nargs="?", const="", metavar="RULE", help="describe a rule, or list them all")
@@ -62,9 +63,12 @@ def _run(args: argparse.Namespace) -> int:
         sys.stdout.write(SCHEMA_PATH.read_text(encoding="utf-8"))
         return 0
     request = source_request(args)
-    if not args.configs and (args.fix or args.diff or not (request.given or args.python)):
+    edits = args.fix or args.diff or args.upgrade
+    if not args.configs and (edits or not (request.given or args.python)):
         raise ToolkitError("No config was given.", f"Run: {_PROGRAM} CONFIG.yaml, or see --help.")
     configs = [file for pattern in args.configs for file in _expanded(pattern)]
+    if args.upgrade:
+        configs = [_upgrade(configs, args.upgrade)]
     diff = _fix(configs, args) if args.fix or args.diff else ""
     with shell.logs_to_stderr():
         report = validate(
@@ -89,6 +93,16 @@ def _expanded(pattern: str) -> list[str]:
     if os.path.exists(pattern) or not {"*", "?"} & set(pattern):
         return [pattern]
     return sorted(glob.glob(pattern, recursive=True)) or [pattern]
+
+
+def _upgrade(configs: list[str], new: str) -> str:
+    from mla_toolkit.api.fix import upgrade_config
+
+    if len(configs) > 1:
+        raise ToolkitError("--upgrade converts one config.", "Run it once for each.")
+    upgrade_config(configs[0], new)
+    print(one_line(f"Wrote {new}. The comments of {configs[0]} were not copied."), file=sys.stderr)
+    return new
 
 
 def _fix(configs: list[str], args: argparse.Namespace) -> str:

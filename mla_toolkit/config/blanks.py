@@ -4,26 +4,19 @@ import contextlib
 import re
 
 from mla_toolkit.config.document import Document, DocumentError, parse_document
+from mla_toolkit.config.layout import ODD_SPACES, layout_blanks
 from mla_toolkit.config.schema import shipped_schema
 from mla_toolkit.config.settings import Builder
 
 _WIDTHS = (2, 4, 8)
 _LONGEST = 50_000  # characters; each width costs a parse
-_ODD = "\u00a0\u2002\u2003\u2007\u202f\u3000"  # blanks that pasting from a web page brings along
-_BLANKS = re.compile(
-    rf"(?P<indent>(?<![^\r\n])[ \t{_ODD}]+)"
-    r"""|(?<!\S)(?:"[^"\r\n]*"|'[^'\r\n]*'|\#[^\r\n]*)"""  # quotes and comments may hold any
-    rf"|(?P<gap>\t|(?<=[:-])[{_ODD}])"
-)
-_FORBIDDEN = re.compile(f"[\t{_ODD}]")
+_FORBIDDEN = re.compile(f"[\t{ODD_SPACES}]")
 
 
 def forbidden_blanks(text: str) -> list[int]:
     """The offsets of tabs and odd spaces that stand where YAML needs plain spaces."""
-    if not _FORBIDDEN.search(text):
-        return []
-    runs = (match for match in _BLANKS.finditer(text) if match.lastgroup)
-    return [found.start() for run in runs if (found := _FORBIDDEN.search(text, *run.span()))]
+    runs = layout_blanks(text) if _FORBIDDEN.search(text) else ()
+    return [found.start() for run in runs if (found := _FORBIDDEN.search(text, *run))]
 
 
 def with_plain_spaces(text: str, file: str) -> Document | None:
@@ -42,11 +35,13 @@ def with_plain_spaces(text: str, file: str) -> Document | None:
 
 
 def _expand(text: str, width: int) -> str:
-    def spaces(match: re.Match[str]) -> str:
-        blanks = match[0].expandtabs(width) if match["indent"] else match[0]
-        return _FORBIDDEN.sub(" ", blanks) if match.lastgroup else blanks
-
-    return _BLANKS.sub(spaces, text)
+    pieces, position = [], 0
+    for start, end in layout_blanks(text):
+        indents = start == 0 or text[start - 1] in "\r\n"
+        blanks = text[start:end].expandtabs(width) if indents else text[start:end]
+        pieces += [text[position:start], _FORBIDDEN.sub(" ", blanks)]
+        position = end
+    return "".join(pieces) + text[position:]
 
 
 def _misplaced(document: Document) -> int:

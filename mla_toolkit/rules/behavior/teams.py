@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.rules.behavior.subject import Subject
+from mla_toolkit.rules.config.placement import fitting_trainers, written_keys
 from mla_toolkit.rules.config.wording import listed
 
 TEAMS_WITHOUT_SELF_PLAY = Rule(
@@ -57,16 +58,31 @@ def check_teams(subject: Subject) -> Iterator[Finding]:
             GROUPS_WITHOUT_POCA,
             f"Agents of {subject.title} are in a multi-agent group, but {kind} trains each alone"
             " and cannot tell who earned a group reward.",
-            "Set trainer_type: poca.",
+            _to_poca(subject),
             subject.place("trainer_type"),
         )
     elif behavior.grouped is False and kind == "poca":
         yield subject.finding(
             POCA_WITHOUT_GROUPS,
             f"No agent of {subject.title} was seen in a group, so poca has no advantage over ppo.",
-            "Register the agents in a SimpleMultiAgentGroup, or use ppo.",
+            "Register the agents in a SimpleMultiAgentGroup, or set `trainer_type: ppo`.",
             subject.place("trainer_type"),
         )
+
+
+def _to_poca(subject: Subject) -> str:
+    """POCA refuses the other trainers' own hyperparameters, also those of default_settings."""
+    config, trainer = subject.config, subject.trainer
+    fix = "Set `trainer_type: poca`"
+    if config.defaults and trainer.behavior and config.defaults["trainer_type"] != "poca":
+        fix += " here and in default_settings"
+    sections = (each.find("hyperparameters") for each in (trainer, config.defaults) if each)
+    keys = sorted(set().union(*map(written_keys, sections)))
+    if foreign := [key for key in keys if "poca" not in fitting_trainers(config, {key})]:
+        fix += f", and remove {listed(foreign)} from hyperparameters"
+    if trainer["trainer_type"] in SAC_TRAINERS and trainer.has("hyperparameters.buffer_size"):
+        fix += ". POCA updates once for each buffer_size steps, so keep that near 20 batches"
+    return f"{fix}."
 
 
 def check_opponents(subjects: Sequence[Subject]) -> Iterator[Finding | str]:

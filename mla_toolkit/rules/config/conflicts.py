@@ -46,8 +46,8 @@ UNEVEN_CHECKPOINTS = Rule(
 SAC_SEQUENCES_MISALIGN = Rule(
     "sac-sequences-misalign",
     Severity.WARNING,
-    "Stock SAC will cut its replay buffer in the middle of a sequence.",
-    "When the buffer is full, stock SAC keeps the newest 80% of `buffer_size`. Unless that is a"
+    "The SAC of mlagents-learn will cut its replay buffer in the middle of a sequence.",
+    "When the buffer is full, it keeps the newest 80% of `buffer_size`. Unless that is a"
     " multiple of `sequence_length`, every sequence it samples afterwards starts in the wrong place"
     " and runs across episodes. `hardened_sac` drops whole sequences.",
 )
@@ -56,8 +56,8 @@ DETERMINISTIC_TRAINING = Rule(
     Severity.WARNING,
     "Actions are deterministic while training.",
     "An agent that always takes its likeliest action does not explore. For SAC this is an error:"
-    " stock SAC sends unbounded actions and can crash with `Inf found`, and `hardened_sac` refuses"
-    " to train. Use it with `--inference` only.",
+    " under mlagents-learn it sends unbounded actions and can crash with `Inf found`, and"
+    " `hardened_sac` refuses to train. Use it with `--inference` only.",
 )
 
 _KEPT_OF_BUFFER = 0.8
@@ -73,7 +73,8 @@ def check_refused_conflicts(trainer: Setting) -> Iterator[Finding]:
         yield SEQUENCE_EXCEEDS_BATCH.finding(
             f"sequence_length ({sequence:,}) is larger than batch_size ({batch:,}), so mlagents"
             " refuses the config.",
-            f"Raise batch_size to at least {sequence:,}, or lower sequence_length.",
+            f"Set `sequence_length: {batch}`"
+            + (f", or `batch_size: {sequence}`." if sequence <= (trainer[_BUFFER] or 0) else "."),
             trainer.at(_SEQUENCE, _BATCH),
             behavior=trainer.behavior,
         )
@@ -81,7 +82,7 @@ def check_refused_conflicts(trainer: Setting) -> Iterator[Finding]:
         if setting.key == "memory_size" and setting.value and setting.value % 2:
             yield OUT_OF_RANGE.finding(
                 f"memory_size is {setting.value}. It must be even, so mlagents refuses the config.",
-                f"Use {setting.value + 1}, for example.",
+                f"Set `memory_size: {setting.value + 1}`.",
                 setting.place,
                 behavior=trainer.behavior,
             )
@@ -123,7 +124,7 @@ def _poca_width(trainer: Setting) -> Iterator[Finding]:
         yield OUT_OF_RANGE.finding(
             f"hidden_units is {units}, but POCA's critic splits it in {_POCA_ATTENTION_HEADS}"
             " equal parts, so the run crashes as training starts.",
-            f"Use a multiple of {_POCA_ATTENTION_HEADS}.",
+            f"Set `hidden_units: {units + -units % _POCA_ATTENTION_HEADS}`.",
             trainer.at("network_settings.hidden_units"),
             behavior=trainer.behavior,
         )
@@ -135,9 +136,11 @@ def _buffer(trainer: Setting) -> Iterator[Finding]:
         outcome = "SAC cannot keep enough experience to learn from"
         if trainer["trainer_type"] in ON_POLICY_TRAINERS:
             outcome = "a buffer that holds no whole batch is thrown away without learning from it"
+        swappable = buffer >= (trainer[_SEQUENCE] or 1)
         yield BUFFER_BELOW_BATCH.finding(
             f"buffer_size ({buffer:,}) is smaller than batch_size ({batch:,}): {outcome}.",
-            "Make buffer_size many times batch_size. Are the two swapped?",
+            f"Set `buffer_size: {10 * batch}` or more."
+            + (" Or swap the two values, if they were mixed up." if swappable else ""),
             trainer.at(_BUFFER, _BATCH),
             behavior=trainer.behavior,
         )
@@ -146,7 +149,7 @@ def _buffer(trainer: Setting) -> Iterator[Finding]:
         yield NEVER_UPDATES.finding(
             f"The first update waits for {first[1]} ({int(trainer[path]):,}), but the run ends at"
             f" max_steps ({steps:,}). The model will be untrained.",
-            f"Raise max_steps to many times {first[1]}, or lower {first[1]}.",
+            f"Set `max_steps: {50 * first[0]}` or more, so that there are many updates.",
             trainer.at(path, "max_steps"),
             behavior=trainer.behavior,
         )
@@ -161,7 +164,7 @@ def _sequences(config: Config, trainer: Setting) -> Iterator[Finding]:
         yield SEQUENCE_EXCEEDS_HORIZON.finding(
             f"sequence_length is {sequence:,}, but experience is cut every time_horizon"
             f" ({horizon:,}) steps, so {1 - horizon / sequence:.0%} or more of a batch is padding.",
-            f"Raise time_horizon to {sequence:,}, or lower sequence_length to {horizon:,}.",
+            f"Set `time_horizon: {sequence}`, or `sequence_length: {horizon}`.",
             trainer.at(_SEQUENCE, "time_horizon"),
             behavior=trainer.behavior,
         )
@@ -173,7 +176,7 @@ def _sequences(config: Config, trainer: Setting) -> Iterator[Finding]:
             f"When the buffer fills, SAC cuts it to {kept:,} steps, which is no multiple of"
             f" sequence_length ({sequence:,}). From then on it trains the memory on sequences that"
             " start in the wrong place.",
-            f"Set buffer_size to {aligned}. Or {USE_HARDENED_SAC}.",
+            f"Set `buffer_size: {aligned}`. Or {USE_HARDENED_SAC}.",
             trainer.at(_BUFFER, _SEQUENCE),
             behavior=trainer.behavior,
         )

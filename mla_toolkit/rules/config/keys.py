@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from mla_toolkit.config.document import Node
-from mla_toolkit.config.schema import resolve, sections_with, variants
+from mla_toolkit.config.schema import sections_with
 from mla_toolkit.config.settings import MOST_STRAYS, RENAMED_KEYS, Setting
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit, Finding, Rule, Severity
-from mla_toolkit.rules.config.wording import label, listed, rewrite, shorten
+from mla_toolkit.rules.config.old_formats import old_section
+from mla_toolkit.rules.config.placement import already_set, where_it_belongs
+from mla_toolkit.rules.config.wording import as_given, label, listed, rewrite, shorten
 
 UNKNOWN_KEY = Rule(
     "unknown-key",
@@ -40,13 +42,11 @@ DEPRECATED_KEY = Rule(
     " where nothing is lost.",
 )
 
-_RETIRED = {
-    "use_recurrent": "Remove it. To use memory, add a `memory:` section under network_settings.",
-    "pretraining": "It is now called behavioral_cloning.",
-    "num_update": "SAC now takes steps_per_update, under hyperparameters.",
-    "train_interval": "SAC now takes steps_per_update, under hyperparameters.",
-    "parameter_randomization": "It is now called environment_parameters.",
+_RENAMED_SINCE = {
+    "pretraining": "behavioral_cloning",
+    "parameter_randomization": "environment_parameters",
 }
+_REPLACED_BY_STEPS_PER_UPDATE = ("num_update", "train_interval")
 
 
 def check_keys(config: Config) -> Iterator[Finding | str]:
@@ -79,6 +79,9 @@ def _is_shapeless_sampler(section: Setting) -> bool:
 
 def _stray(config: Config, section: Setting, node: Node) -> Iterator[Finding]:
     key = node.key.text if node.key else ""
+    if old := old_section(config, section, node):
+        yield old
+        return
     if section.path == ("behaviors",) and key not in config.schema["properties"]:
         if node is section.strays[0]:
             yield MISPLACED_KEY.finding(
@@ -110,12 +113,17 @@ def _remedy(
     known = section.schema.get("properties", {})
     if meant := next((k for k, child in section.children.items() if child.node is node), None):
         return UNKNOWN_KEY, f"Did you mean {meant}?", rewrite(config, node.key, meant)
-    if advice := _where_it_belongs(config, section, key):
+    if advice := where_it_belongs(config, section, key, node):
         return MISPLACED_KEY, advice, ()
-    if key in _RETIRED:
-        return UNKNOWN_KEY, _RETIRED[key], ()
-    if guess := nearest(RENAMED_KEYS.get(key, key), known):
-        return UNKNOWN_KEY, f"Did you mean {guess}?", ()
+    if key == "use_recurrent":
+        return UNKNOWN_KEY, _instead_of_use_recurrent(config, section, node), ()
+    if key in _REPLACED_BY_STEPS_PER_UPDATE:
+        return UNKNOWN_KEY, "Remove it. SAC now has steps_per_update, under hyperparameters.", ()
+    meant = _RENAMED_SINCE.get(key) or RENAMED_KEYS.get(key, key)
+    if guess := nearest(meant, known):
+        written = section.node.get(guess)
+        clash = f" {already_set(guess, written, node)}" if written else ""
+        return UNKNOWN_KEY, f"Did you mean {guess}?{clash}", ()
     if ":" in key or "=" in key:
         return UNKNOWN_KEY, "Write `key: value`, with a space after the colon.", ()
     if section.parent is None and isinstance(node.value, dict):
@@ -124,49 +132,21 @@ def _remedy(
         if {"trainer_type", "hyperparameters", "max_steps"} & node.value.keys():
             return MISPLACED_KEY, "If this is a behavior, indent it under `behaviors:`.", ()
     everywhere = (k for part in config.schema["definitions"].values() for k in part["properties"])
-    if guess := nearest(key, everywhere):
-        return UNKNOWN_KEY, f"Did you mean {guess}? {_where_it_belongs(config, section, guess)}", ()
+    if guess := nearest(meant, everywhere):
+        advice = where_it_belongs(config, section, guess, node)
+        return UNKNOWN_KEY, f"Did you mean {guess}? {advice}", ()
     return UNKNOWN_KEY, f"Remove it. Settings here are {listed(known)}.", ()
 
 
-def _where_it_belongs(config: Config, section: Setting, key: str) -> str:
-    here = section.path
-    if here[:1] in (("behaviors",), ("default_settings",)):
-        here = ("behaviors", "<name>", *here[2 if here[0] == "behaviors" else 1 :])
-    found = sections_with(key, config.schema)
-    if not found:
-        return ""
-    types = [choice for path, choice in found if choice and path[-1:] == here[-1:]]
-    if types:
-        kind = "trainer_type" if section.key == "hyperparameters" else "sampler_type"
-        owners = listed(dict.fromkeys(types), "or")
-        return f"It belongs to {kind} {owners}. Remove it, or change {kind}."
-    path = min(
-        (path for path, _ in found),
-        key=lambda path: (_distance(here, path), "hyperparameters" not in path),
-    )
-    if not path:
-        return "Move it to the top level, with no indentation."
-    if path == ("behaviors", "<name>"):
-        return "Move it directly under the behavior's name, level with trainer_type."
-    inner = path[2:] if path[0] == "behaviors" else path
-    return f"Move it under {' > '.join(inner)}."
-
-
-def _distance(first: tuple[str, ...], second: tuple[str, ...]) -> int:
-    """Steps up and down the tree, where going down into a sibling section is the likelier fix."""
-    pairs = enumerate(zip(first, second, strict=False))
-    shared = next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
-    return 2 * (len(first) - shared) + len(second) - shared
-
-
-def fitting_trainers(config: Config, keys: set[str]) -> list[str]:
-    """The trainer types that take all of these hyperparameters."""
-    return [
-        choice
-        for _, choice, _, schema in variants(config.schema["definitions"]["TrainerSettings"])
-        if keys <= resolve(schema, config.schema)["properties"].keys()
-    ]
+def _instead_of_use_recurrent(config: Config, section: Setting, node: Node) -> str:
+    trainer = config.behaviors.get(section.behavior or "", config.defaults)
+    memory = trainer.find("network_settings.memory") if trainer else None
+    if memory and memory.place:
+        fix = f"Remove it. The memory section on line {memory.place.line} is what turns memory on."
+        return fix if node.value else f"{fix} To train without memory, remove that too."
+    if node.value:
+        return "Remove it. To use memory, add `memory: {}` under network_settings."
+    return "Remove it. Memory is off unless network_settings has a memory section."
 
 
 def _missing(section: Setting) -> Iterator[Finding]:
@@ -183,8 +163,8 @@ def _missing(section: Setting) -> Iterator[Finding]:
         fix = f"Add {listed(f'`{key}:`' for key in missing)} to it."
         if _is_shapeless_sampler(section):
             fix = (
-                "Write a plain number, or a sampler such as {sampler_type: uniform,"
-                " sampler_parameters: {min_value: 1, max_value: 2}}."
+                "Write a plain number, or a sampler such as `{sampler_type: uniform,"
+                " sampler_parameters: {min_value: 1, max_value: 2}}`."
             )
         yield MISSING_KEY.finding(
             f"{label(section)} has no {listed(missing)}, so mlagents refuses the config.",
@@ -201,19 +181,21 @@ def _deprecated(setting: Setting) -> Iterator[Finding]:
     if setting.key not in section.schema.get("properties", ()):
         return
     if setting.key == "framework" or (setting.key == "train_model" and setting.value):
-        message, fix = f"{setting.key} does nothing now.", "Remove it."
+        message, fix = f"{as_given(setting)} does nothing now.", "Remove it."
     elif setting.key == "load_model" and setting.value and not section["resume"]:
-        message = "--load and load_model do nothing now: the run starts from scratch."
-        fix, severity = "Use --resume.", Severity.WARNING
+        message = f"{as_given(setting)} does nothing now: the run starts from scratch."
+        fix, severity = "Replace it with --resume.", Severity.WARNING
     elif setting.key == "encoding_size" and setting.value is not None:
         units = section["network_settings.hidden_units"]
         message = "encoding_size is deprecated."
-        fix = f"Write network_settings: {{hidden_units: {setting.value}}} under {section.key}."
+        fix = f"Replace it with `network_settings: {{hidden_units: {setting.value}}}`."
+        if section.node.get("network_settings"):
+            fix = f"Remove it, and set `hidden_units: {setting.value}` in that network_settings."
         overruled = section.has("network_settings") or section.base
         if overruled and units in (None, setting.value):
             fix = "Remove it: network_settings has the same size."
         elif overruled:
-            message = f"encoding_size is ignored in favour of network_settings, which has {units}."
+            message = f"encoding_size is ignored, as network_settings has {units} hidden units."
             severity = Severity.WARNING
     else:
         return

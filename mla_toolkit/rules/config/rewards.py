@@ -60,19 +60,21 @@ def _signal(config: Config, trainer: Setting, signal: Setting) -> Iterator[Findi
     if network is None:
         return
     if signal.key == "extrinsic":
-        yield from _network_of_extrinsic(network)
+        yield from _network_of_extrinsic(trainer, network)
         return
     if trainer["trainer_type"] == "poca":
         yield POCA_REWARD_SIGNAL.finding(
             f"POCA does not support the {signal.key} reward. It runs, but may not help.",
-            f"Remove {signal.key}, or use ppo.",
+            f"Remove {signal.key}, or set `trainer_type: ppo`.",
             signal.place,
             behavior=trainer.behavior,
         )
     if network.has("memory"):
         yield IGNORED_SETTING.finding(
             f"{signal.key} has no memory, so mlagents ignores this section.",
-            "Remove it, or move it to the behavior's own network_settings.",
+            "Remove it."
+            if trainer.find("network_settings.memory")
+            else "Remove it, or move it to the behavior's own network_settings.",
             network.at("memory"),
             behavior=trainer.behavior,
         )
@@ -86,17 +88,38 @@ def _signal(config: Config, trainer: Setting, signal: Setting) -> Iterator[Findi
         )
 
 
-def _network_of_extrinsic(network: Setting) -> Iterator[Finding]:
+def _network_of_extrinsic(trainer: Setting, network: Setting) -> Iterator[Finding]:
     """mlagents writes this section, at its defaults, into every run's configuration.yaml."""
-    changed = [
-        key
+    changed = {
+        key: setting
         for key, setting in network.children.items()
         if setting.children or setting.value not in (None, setting.schema.get("default"))
-    ]
-    if changed:
-        yield IGNORED_SETTING.finding(
-            f"The extrinsic reward has no network, so mlagents ignores {listed(changed)} here.",
-            "Move network_settings out of reward_signals, level with trainer_type.",
-            network.place,
-            behavior=network.behavior,
+    }
+    if not changed:
+        return
+    own = trainer.find("network_settings")
+    lost = [key for key, setting in changed.items() if not _same(setting, own and own.find(key))]
+    fix = "Move network_settings out of reward_signals, level with trainer_type."
+    if written := trainer.node.get("network_settings"):
+        fix = (
+            f"Remove this section. To change the behavior's network, set {listed(lost)} in the"
+            f" network_settings on line {written.key_place.line}."
         )
+    message = f"The extrinsic reward has no network, so mlagents ignores {listed(lost)} here."
+    if not lost:
+        message = "The extrinsic reward has no network. This section only repeats the behavior's."
+        fix = "Remove it."
+    yield IGNORED_SETTING.finding(
+        message,
+        fix,
+        network.place,
+        behavior=network.behavior,
+        severity=Severity.WARNING if lost else Severity.INFO,
+    )
+
+
+def _same(first: Setting, second: Setting | None) -> bool:
+    if second is None:
+        return False
+    inner = (_same(each, second.children.get(key)) for key, each in first.children.items())
+    return first.value == second.value and all(inner)

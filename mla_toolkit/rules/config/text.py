@@ -7,6 +7,7 @@ from mla_toolkit.config.document import DocumentError, Lines, Node, parse_docume
 from mla_toolkit.config.encoding import WINDOWS_WESTERN, Encoding
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit, Finding, Rule, Severity
+from mla_toolkit.rules.config.old_formats import old_config
 from mla_toolkit.rules.config.wording import listed, shorten, shown
 
 YAML_SYNTAX = Rule(
@@ -48,14 +49,6 @@ FILE_ENCODING = Rule(
     " on this machine, and a warning if it would happen on another. For an error, `--fix` saves the"
     " file as UTF-8 if that is enough. mla-learn reads every encoding.",
 )
-OLD_FORMAT = Rule(
-    "old-config-format",
-    Severity.ERROR,
-    "The config has the format from before `behaviors:`.",
-    "Early versions of ML-Agents listed behaviors at the top level, with `trainer`, `batch_size`"
-    " and `hidden_units` side by side. mlagents now refuses that. It comes with a converter:"
-    " `python -m mlagents.trainers.upgrade_config OLD.yaml NEW.yaml`.",
-)
 NO_BEHAVIORS = Rule(
     "no-behaviors",
     Severity.ERROR,
@@ -63,7 +56,8 @@ NO_BEHAVIORS = Rule(
     "mlagents crashes on an empty file. Given a config with neither `behaviors` nor"
     " `default_settings`, it stops as soon as an agent connects.",
 )
-_START = "Start with `behaviors:`, then your Behavior Name indented below it, then `trainer_type`."
+_START = "Start from these lines, with the Behavior Name that your agent has in Unity."
+_SMALLEST_CONFIG = "behaviors:\n  MyBehavior:\n    trainer_type: ppo"
 
 
 def check_text(config: Config) -> Iterator[Finding]:
@@ -85,14 +79,16 @@ def _syntax(config: Config, error: DocumentError) -> Finding:
     if blank == " " or not blank.isspace():
         return YAML_SYNTAX.finding(error.problem, error.help, place)
     lines = Lines(config.file, config.text)
-    numbers = sorted({lines.place(at).line or 0 for at in forbidden_blanks(config.text)})
+    places = [place, *map(lines.place, forbidden_blanks(config.text))]
+    numbers = sorted({each.line or 0 for each in places})
     where = f"Lines {listed(numbers)} have" if len(numbers) > 1 else "This line has"
     rule, what = TAB_CHARACTER, "a tab"
     if blank != "\t":
         rule, what = ODD_SPACE, f"a blank that only looks like a space (U+{ord(blank):04X})"
     return rule.finding(
         f"{where} {what}, where YAML needs plain spaces. mlagents cannot read the file.",
-        "Replace each with spaces, two for each level of indentation.",
+        "Replace each with spaces, two for each level of indentation. If one is part of a name or"
+        " a value, put that in quotes.",
         place,
         edits=(Edit(0, len(config.text), config.document.text),) if config.document else (),
     )
@@ -115,7 +111,7 @@ def _duplicate(config: Config, lost: Node, kept: Node) -> Finding:
         loss = f"the value {shown(lost)} on line {first}"
     return DUPLICATE_KEY.finding(
         f"{key} is on line {first} and again on line {second}. mlagents silently drops {loss}.",
-        "Keep one, or merge the two.",
+        "Keep one, or merge the two." if isinstance(lost.value, dict) else "Keep one.",
         kept.key_place,
     )
 
@@ -135,14 +131,13 @@ def _outline(config: Config) -> Iterator[Finding]:
     if not isinstance(root.node.value, dict):
         content = "empty" if root.node.value is None else "not a set of `key: value` sections"
         yield NO_BEHAVIORS.finding(
-            f"The file is {content}, so mlagents crashes on it.", _START, root.node.place
+            f"The file is {content}, so mlagents crashes on it.",
+            _START,
+            root.node.place,
+            example=_SMALLEST_CONFIG,
         )
     elif config.is_old_format:
-        yield OLD_FORMAT.finding(
-            "This config has the old format, with no `behaviors:` section. mlagents refuses it.",
-            f"Convert it: python -m mlagents.trainers.upgrade_config {config.file} new.yaml",
-            root.strays[0].key_place,
-        )
+        yield old_config(config)
     elif not config.trainers and not root.strays:
         behaviors = root.find("behaviors")
         if not (behaviors and (behaviors.strays or behaviors.reading.fault)):
@@ -151,6 +146,7 @@ def _outline(config: Config) -> Iterator[Finding]:
                 " soon as an agent connects.",
                 _START,
                 root.at("behaviors"),
+                example=_SMALLEST_CONFIG,
             )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS, Config
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.rules.config.keys import fitting_trainers
+from mla_toolkit.rules.config.placement import fitting_trainers, written_keys
 from mla_toolkit.rules.config.wording import listed
 
 NO_TRAINER_TYPE = Rule(
@@ -52,8 +52,7 @@ def _unnamed(config: Config, trainer: Setting, refused: bool) -> Iterator[Findin
     section = trainer.find("hyperparameters")
     if section is None or trainer.has("trainer_type") or _has_stray_type(config, trainer):
         return
-    keys = set(map(str, section.node.value)) if isinstance(section.node.value, dict) else set()
-    fitting = fitting_trainers(config, keys)
+    fitting = fitting_trainers(config, written_keys(section))
     refused = refused or bool(fitting and "ppo" not in fitting)
     outcome = "refuses its hyperparameters" if refused else "assumes PPO"
     yield NO_TRAINER_TYPE.finding(
@@ -83,8 +82,7 @@ def _inherited(config: Config, trainer: Setting, defaults: Setting) -> Iterator[
         yield INHERITED_HYPERPARAMETERS.finding(
             f"{trainer.key} uses {kind}, but default_settings uses {default_kind}{assumed}."
             f" mlagents copies {listed(foreign)} from there, written or not, and refuses them.",
-            f"Set trainer_type: {kind} in default_settings. To mix these trainers, remove"
-            " default_settings and give each behavior its own settings.",
+            _instead_of_inheriting(config, kind, theirs),
             trainer.at("trainer_type"),
             behavior=trainer.behavior,
         )
@@ -99,6 +97,14 @@ def _inherited(config: Config, trainer: Setting, defaults: Setting) -> Iterator[
                 own.at("steps_per_update"),
                 behavior=trainer.behavior,
             )
+
+
+def _instead_of_inheriting(config: Config, kind: str, shared: Setting) -> str:
+    apart = "default_settings, and copy into each behavior the settings that it needs."
+    mixed = any(trainer["trainer_type"] != kind for trainer in config.behaviors.values())
+    if mixed or kind not in fitting_trainers(config, written_keys(shared)):
+        return f"Remove {apart}"
+    return f"Set `trainer_type: {kind}` in default_settings. Or remove {apart}"
 
 
 def _shared_anchor(config: Config, trainer: Setting) -> Iterator[Finding]:

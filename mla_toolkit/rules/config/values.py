@@ -54,9 +54,10 @@ IGNORED_SETTING = Rule(
     Severity.WARNING,
     "A valid setting has no effect where it stands.",
     "The extrinsic reward has no network, so `network_settings` under it does nothing; it is"
-    " usually indented too far. Curiosity, GAIL and RND ignore `memory`. It is an info for the"
-    " last lesson's `completion_criteria`, and for a `self_play:` or `memory:` with nothing below"
-    " it, which turns that feature off.",
+    " usually indented too far. Curiosity, GAIL and RND ignore `memory`. It is an info for"
+    " such a section that only repeats the behavior's own, for the last lesson's"
+    " `completion_criteria`, and for a `self_play:` or `memory:` with nothing below it,"
+    " which turns that feature off.",
 )
 
 _KINDS = {
@@ -169,12 +170,18 @@ def _limits(limits: Schema) -> str:
     if kind_of(limits) == "string":
         return limits["description"].rstrip(".")
     bounds = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
-    parts = [f"{words} {limits[key]:,}" for key, words in bounds.items() if key in limits]
+    parts = [f"{words} {limits[key]}" for key, words in bounds.items() if key in limits]
     return f"a value that is {' and '.join(parts)}" if parts else "an ordinary number"
 
 
 def _fill(setting: Setting) -> str:
     if kind_of(setting.schema) == "object":
+        if setting.schema.get("required"):
+            return f"Indent its settings below it: it needs {listed(setting.schema['required'])}."
+        if "default" in setting.schema or setting.key == "reward_signals":
+            return "Indent its settings below it, or remove the line to take the defaults."
+        if setting.key == "behaviors":
+            return "Indent your Behavior Name below it, and its settings below that."
         return "Indent its settings below it, or write `{}` after the colon to take the defaults."
     return "Give it a value" + (", or remove the line." if "default" in setting.schema else ".")
 
@@ -184,7 +191,7 @@ def _retype(setting: Setting) -> str:
     if meant := _spelled(setting):
         return f"Write {meant}."
     if setting.key == "env_args":
-        return "Write each argument as an item of a list: [--level, '2']."
+        return "Write each argument as an item of a list: `[--level, '2']`."
     if re.search(r"\w[:=]\S", text) and kind == "object":
         return "Write `key: value`, with a space after the colon."
     if kind == "object" and isinstance(setting.node.value, list):

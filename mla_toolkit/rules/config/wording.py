@@ -10,7 +10,7 @@ from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit
 
-USE_HARDENED_SAC = "set trainer_type: hardened_sac, or train with mla-learn"
+USE_HARDENED_SAC = "set `trainer_type: hardened_sac`, or train with mla-learn"
 _LONGEST_QUOTE = 60
 _MOST_LISTED = 8
 
