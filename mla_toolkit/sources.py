@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
 import sys
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +13,7 @@ from typing import TYPE_CHECKING
 from mla_toolkit import dependencies
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.specs import Behavior
+from mla_toolkit.stop_signals import stop_signals
 
 if TYPE_CHECKING:
     import numpy as np
@@ -47,6 +46,7 @@ class SourceRequest:
     seed: int = 0
     probe_steps: int = 300
     save_spec: FilePath | None = None
+    listen: str | None = None
 
     def __post_init__(self) -> None:
         if len(kinds := self._kinds()) > 1:
@@ -189,7 +189,7 @@ def _live_link(request: SourceRequest) -> Iterator[Link]:
         from mla_toolkit.mock.environment import MockLink
         from mla_toolkit.unity.live.connection import open_link
 
-    with _terminating_cleanly():
+    with stop_signals():
         link = (
             MockLink(request.mock)
             if request.mock is not None
@@ -199,6 +199,7 @@ def _live_link(request: SourceRequest) -> Iterator[Link]:
                 request.no_graphics,
                 request.timeout_wait,
                 request.env_args,
+                listen=request.listen,
             )
         )
         try:
@@ -207,22 +208,6 @@ def _live_link(request: SourceRequest) -> Iterator[Link]:
             yield link
         finally:
             link.close()
-
-
-@contextlib.contextmanager
-def _terminating_cleanly() -> Iterator[None]:
-    """Treat a cancelled CI job or a closed terminal as Ctrl-C, so that no player is orphaned."""
-    is_main = threading.current_thread() is threading.main_thread()
-    names = ("SIGTERM", "SIGHUP", "SIGBREAK") if is_main else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
-    for number in numbers:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def _refuse_to_overwrite(target: Path, request: SourceRequest) -> None:

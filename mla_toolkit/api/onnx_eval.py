@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mla_toolkit.api.onnx_sources import choose_behavior
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.models.episodes import DETERMINISTIC, RANDOM, SAMPLED, RandomPolicy, Score, play
+from mla_toolkit.models.episodes import DETERMINISTIC, RANDOM, SAMPLED, RandomPolicy, Rounds, Score
 from mla_toolkit.models.fit import misfits
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.policy import OnnxPolicy
@@ -74,6 +74,8 @@ def evaluate_model(
     scores = []
     with open_environment(source, time_scales[0], upright_images=True) as environment:
         name = _find_behavior(environment, model, source, behavior).name
+        rounds = Rounds(environment, name)
+        watch = _Watch(environment)
         if baseline:
             specs = environment.behavior_specs
             spec = next(specs[each] for each in specs if split_team(each)[0] == name)
@@ -82,7 +84,7 @@ def evaluate_model(
             environment.set_time_scale(time_scale)
             what = f"episodes of {mode} actions at time scale {time_scale:g}"
             with progress_bar(f"Playing {episodes} {what}", episodes) as show:
-                played = play(environment, name, policies[mode], episodes, max_steps, show)
+                played = rounds.play(policies[mode], episodes, max_steps, partial(watch.step, show))
             if not played:
                 raise ToolkitError(
                     f"No agent of {name} asked for a decision in {max_steps:,} steps.",
@@ -90,7 +92,29 @@ def evaluate_model(
                 )
             scores.append(Score(time_scale, mode, played))
         others = [other for other in environment.behaviors() if other != name]
-    return Evaluation(model.label, name, tuple(scores), tuple(_notes(model, scores, others)))
+    watch.check()  # the log has now been read to its end
+    notes = (*watch.notes, *_notes(model, scores, others))
+    return Evaluation(model.label, name, tuple(scores), notes)
+
+
+class _Watch:
+    """Stops at a NaN that Unity threw on, as at one that it sent, and notes the other faults."""
+
+    def __init__(self, environment: Connection) -> None:
+        from mla_toolkit.unity.live.notices import Notices
+
+        self._notices = Notices(environment)
+        self.notes: list[str] = []
+
+    def step(self, show: Callable[[int], None], done: int) -> None:
+        show(done)
+        self.check()
+
+    def check(self) -> None:
+        for notice in self._notices.new():
+            if notice.non_finite:
+                raise ToolkitError(f"{notice.message} So the returns mean nothing.", notice.help)
+            self.notes.append(str(notice))
 
 
 def _refuse_bad_numbers(episodes: int, time_scales: Sequence[float], max_steps: int) -> None:
@@ -149,6 +173,11 @@ def _notes(model: Model, scores: Sequence[Score], others: Sequence[str]) -> Iter
         yield (
             f"{unfinished} episodes had not ended within --max-steps, and count with their return"
             " so far."
+        )
+    if any(each.ended and not each.whole for score in scores for each in score.episodes):
+        yield (
+            "No agent played a second episode, so those that began with a reset were counted. Unity"
+            " plays their first action as zeros."
         )
     if model.deterministic_is_unsquashed:
         yield (

@@ -21,6 +21,14 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def add_listen_flag(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    parser.add_argument(
+        "--listen",
+        metavar="ADDRESS",
+        help="the IP address to listen on, for a player in a container (default: loopback only)",
+    )
+
+
 def add_source_flags(parser: argparse.ArgumentParser, player_flags: bool = True) -> None:
     """Turn `player_flags` off for a parser that already has those of mlagents-learn."""
     group = parser.add_argument_group("source of behavior specs (give one)")
@@ -42,6 +50,7 @@ def add_source_flags(parser: argparse.ArgumentParser, player_flags: bool = True)
         metavar="N",
         help=f"steps of random play in a live source (default: {_USUAL.probe_steps})",
     )
+    add_listen_flag(group)
     if not player_flags:
         return
     group.add_argument(
@@ -76,4 +85,5 @@ def source_request(args: argparse.Namespace) -> SourceRequest:
         seed=max(args.seed, 0),  # mlagents-learn's default of -1 would make a report vary
         probe_steps=args.probe_steps,
         save_spec=args.save_spec,
+        listen=args.listen,
     )

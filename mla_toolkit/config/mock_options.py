@@ -10,7 +10,8 @@ from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec, SensorKin
 TASKS = ("match", "recall", "kart")
 VALUE_FAULTS = ("nan", "inf", "huge", "constant", "scale")
 MASK_FAULTS = ("blocked_mask", "short_mask")
-PLAYER_FAULTS = ("crash", "quit", "hang", "silent")
+EDITOR_FAULTS = ("stop", "pause", "reload")  # after which the mock plays on
+PLAYER_FAULTS = ("crash", "quit", "hang", "silent", *EDITOR_FAULTS)
 FAULTS = (*VALUE_FAULTS, *MASK_FAULTS, "shape_change", *PLAYER_FAULTS)
 REWARDS = ("reward", "group_reward")
 
@@ -44,9 +45,20 @@ class MockOptions:
     appears_at: int = 0
     masks: bool = False
     faults: tuple[Fault, ...] = ()
+    leaves_at: int = 0  # decisions until each group's last member is disabled; 0: never
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """Ways of Unity's that change a mock's episodes, and so are off unless asked for."""
+
+    development_build: bool = False
+    zero_action_after_reset: bool = False
+    grid_pngs: bool = False
 
 
 MOCK_KEYS = tuple(field.name for field in fields(MockOptions))
+QUIRK_KEYS = tuple(field.name for field in fields(Quirks))
 _FAULT_KEYS = tuple(field.name for field in fields(Fault))
 
 
@@ -73,7 +85,13 @@ def read_mock_options(entry: Fields, behavior: Behavior) -> MockOptions:
             f"{agents} agents do not make groups of {group_size}.",
             "Make `agents` a multiple of `group_size`.",
         )
+    leaves_at = entry.integer("leaves_at", 0, _MOST_STEPS, usual.leaves_at)
+    if leaves_at and group_size < 2:
+        raise entry.refuse(
+            "leaves_at", "Only a member of a larger group can leave it.", "Add `group_size: 2`."
+        )
     return MockOptions(
+        leaves_at=leaves_at,
         task=task,
         agents=agents,
         group_size=group_size,
@@ -98,6 +116,13 @@ def _fault(node: Node, spec: BehaviorSpec) -> Fault:
         choices = math.prod(spec.observations[sensor].shape)
     else:
         choices = 1
+    value = entry.number("value")
+    if kind in EDITOR_FAULTS and not 0 <= (value or 0) <= _LONGEST_IDLE:
+        raise entry.refuse(
+            "value",
+            f"For a {kind}, `value` is the seconds that it lasts, from 0 to {_LONGEST_IDLE:,}.",
+            "For example: `value: 5`.",
+        )
     return Fault(
         kind=kind,
         step=entry.integer("step", 0, _MOST_STEPS),
@@ -106,7 +131,7 @@ def _fault(node: Node, spec: BehaviorSpec) -> Fault:
         index=entry.integer("index", 0, choices - 1),
         agent=entry.integer("agent", 0, _MOST_STEPS),
         terminal=entry.flag("terminal"),
-        value=entry.number("value"),
+        value=value,
     )
 
 

@@ -3,14 +3,20 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import yaml
 
 from mla_toolkit import files
 from mla_toolkit.config.document import Document, DocumentError, Node, parse_document, read_document
-from mla_toolkit.config.mock_options import MOCK_KEYS, MockOptions, read_mock_options
+from mla_toolkit.config.mock_options import (
+    MOCK_KEYS,
+    QUIRK_KEYS,
+    MockOptions,
+    Quirks,
+    read_mock_options,
+)
 from mla_toolkit.config.package_versions import CHANNELS_LAST, declares_channels_last
 from mla_toolkit.config.spec_fields import Fields
 from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec, split_team
@@ -20,7 +26,7 @@ FORMAT_VERSION = 1
 _LARGEST_SIZE = 1_000_000
 _MOST_DIMENSIONS = 8
 _INT32 = 2**31 - 1
-_FILE_KEYS = ("version", "package_version", "behaviors")
+_FILE_KEYS = ("version", "package_version", "behaviors", *QUIRK_KEYS)
 _SENSOR_KEYS = ("name", "shape", "goal", "properties", "compressed")
 # What a source knows besides the spec, under the names of the fields of `Behavior`.
 _FACTS = (
@@ -42,6 +48,7 @@ class SpecFile:
     behaviors: Mapping[str, Behavior]
     mock_options: Mapping[str, MockOptions]
     package_version: str | None = None
+    quirks: Quirks = field(default_factory=Quirks)
 
 
 def read_spec_file(path: str | os.PathLike[str]) -> SpecFile:
@@ -100,7 +107,8 @@ def _read(document: Document) -> SpecFile:
         entry = Fields(node, f"The behavior {name}", _BEHAVIOR_KEYS)
         behaviors[name] = _behavior(name, entry, package_version)
         options[name] = read_mock_options(entry, behaviors[name])
-    return SpecFile(behaviors, options, package_version)
+    quirks = Quirks(**{key: top.flag(key, False) for key in QUIRK_KEYS})
+    return SpecFile(behaviors, options, package_version, quirks)
 
 
 def _refuse_other_files(document: Document) -> None:

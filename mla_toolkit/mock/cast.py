@@ -1,6 +1,7 @@
 """The agents of one behavior, and the rules by which their episodes end."""
 
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,13 +23,16 @@ class Agent:
     reward: float = 0.0  # since its last decision
     group_reward: float = 0.0
     total: float = 0.0  # in this episode
+    enabled: bool = True
 
 
 class AgentInfo(NamedTuple):
     """What an agent has queued for the next message."""
 
     agent: Agent
+    id: int
     percept: Percept
+    age: int  # the decisions of its episode so far
     reward: float
     group_reward: float
     done: bool = False
@@ -43,17 +47,30 @@ class Area:
     steps: int = 0
 
     def __post_init__(self) -> None:
-        self.agents = [agent for side in self.sides for agent in side]
+        self.agents = [agent for side in self.sides for agent in side]  # the enabled ones
 
-    def begin(self) -> None:
+    def begin(self, agent_ids: Iterator[int]) -> None:
         self.steps = 0
+        self.agents = [agent for side in self.sides for agent in side]
         for agent in self.agents:
+            if not agent.enabled:
+                agent.enabled, agent.id = True, next(agent_ids)
             agent.percept = agent.task.reset()
             agent.reward = agent.group_reward = agent.total = 0.0
 
+    def info(self, agent: Agent, done: bool = False, interrupted: bool = False) -> AgentInfo:
+        rewards = agent.reward, agent.group_reward
+        return AgentInfo(agent, agent.id, agent.percept, self.steps, *rewards, done, interrupted)
+
+    def disable_last_members(self) -> list[AgentInfo]:
+        for side in self.sides:
+            side[-1].enabled = False
+        self.agents = [agent for agent in self.agents if agent.enabled]
+        return [self.info(side[-1], done=True) for side in self.sides]
+
     def share_rewards(self) -> None:
         for side in self.sides:
-            shared = statistics.fmean(agent.reward for agent in side)
+            shared = statistics.fmean(agent.reward for agent in side if agent.enabled)
             for agent in side:
                 agent.group_reward = shared
 
@@ -78,7 +95,9 @@ class Cast:
         self.role = role
         self.names = [f"{role.behavior.name}?team={team}" for team in role.behavior.teams or (0,)]
         self._world = world
+        self._agent_ids = agent_ids
         self._deciding = False
+        self.repeated: Counter[str] = Counter()  # by name: requests sent before the newest ones
         size = role.options.group_size
 
         def side(name: str) -> list[Agent]:
@@ -92,16 +111,18 @@ class Cast:
     def begin(self) -> None:
         """Start every episode afresh. As on Unity's reset, no terminals are sent."""
         self._deciding = False
+        self.repeated.clear()
         for area in self._areas:
-            area.begin()
+            area.begin(self._agent_ids)
 
     def request_decisions(self) -> list[AgentInfo]:
         self._deciding = True
-        return [
-            AgentInfo(agent, agent.percept, agent.reward, agent.group_reward)
-            for area in self._areas
-            for agent in area.agents
-        ]
+        return [area.info(agent) for area in self._areas for agent in area.agents]
+
+    def act_without_deciding(self) -> list[AgentInfo]:
+        """Unity's reset comes in the middle of a step, whose rest is played with zero actions."""
+        self._deciding = True
+        return self.act(UnityRLInputProto().agent_actions)
 
     def act(self, actions: Mapping[str, UnityRLInputProto.ListAgentActionProto]) -> list[AgentInfo]:
         """Carry out the decisions that were requested, and return the terminals."""
@@ -111,9 +132,9 @@ class Cast:
         spec = self.role.behavior.spec
         idle = [0.0] * spec.continuous, [0] * len(spec.branches)
         rows = {
-            name: iter([(a.continuous_actions[:], a.discrete_actions[:]) for a in sent.value])
+            name: iter([(a.continuous_actions[:], a.discrete_actions[:]) for a in sent])
             for name in self.names
-            for sent in [actions[name]]
+            for sent in [actions[name].value[self.repeated.pop(name, 0) :]]
         }
         terminals = []
         for area in self._areas:
@@ -135,11 +156,8 @@ class Cast:
         if options.group_size:
             area.share_rewards()
         if not (done or interrupted):
-            return []
-        terminals = [
-            AgentInfo(agent, agent.percept, agent.reward, agent.group_reward, True, not done)
-            for agent in area.agents
-        ]
+            return area.disable_last_members() if area.steps == options.leaves_at else []
+        terminals = [area.info(agent, True, not done) for agent in area.agents]
         self._world.record_parameters()
-        area.begin()
+        area.begin(self._agent_ids)
         return terminals

@@ -1,6 +1,7 @@
 """The mock over gRPC. As with Unity, the trainer is the server and the player calls it."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -9,7 +10,7 @@ from mlagents_envs.communicator_objects.command_pb2 import QUIT
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.mock.faults import Breakdown
+from mla_toolkit.mock.faults import THROWS, Breakdown
 from mla_toolkit.mock.player import MockPlayer, write_hello
 from mla_toolkit.mock.scene import Scene, SceneSource, load_scene
 from mla_toolkit.unity.live.listener import EDITOR_PORT, GOODBYE, OK, SERVICE
@@ -23,6 +24,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_reconnect_backoff_ms", 100),
 ]
 _GLANCE = 0.2  # seconds; short waits let Windows see Ctrl-C
+_SECONDS = {"stop": 2.0, "pause": 90.0, "reload": 0.0}  # unless the fault has a `value`
 
 Exchange = Callable[..., UnityMessageProto]
 
@@ -39,16 +41,24 @@ def play(source: SceneSource, port: int = EDITOR_PORT, wait: float = 60) -> int:
             request_serializer=UnityMessageProto.SerializeToString,
             response_deserializer=UnityMessageProto.FromString,
         )
-        welcome = _greet(exchange, scene, port, wait)
-        if welcome.header.status != OK:
-            return 0
-        logger.info("Connected, with seed %d.", welcome.unity_input.rl_initialization_input.seed)
-        player = MockPlayer(scene, welcome.unity_input)
-        try:
-            _converse(exchange, player)
-        except grpc.RpcError as error:
-            logger.info("The connection ended: %s", error.details())
-        return player.messages
+        steps, spent = 0, set[int]()
+        while (welcome := _greet(exchange, scene, port, wait)).header.status == OK:
+            seed = welcome.unity_input.rl_initialization_input.seed
+            logger.info("Connected, with seed %d.", seed)
+            player = MockPlayer(scene, welcome.unity_input, _log_exception, spent)
+            try:
+                again = _converse(exchange, player)
+            except grpc.RpcError as error:
+                logger.info("The connection ended: %s", error.details())
+                again = False
+            steps += player.messages
+            if not again:
+                break
+        return steps
+
+
+def _log_exception(text: str) -> None:
+    logger.error("%s", text)
 
 
 def _message(status: int = OK) -> UnityMessageProto:
@@ -72,24 +82,35 @@ def _greet(exchange: Exchange, scene: Scene, port: int, wait: float) -> UnityMes
         ) from None
 
 
-def _converse(exchange: Exchange, player: MockPlayer) -> None:
+def _converse(exchange: Exchange, player: MockPlayer) -> bool:
+    """Returns whether to start over with a new handshake."""
     reply = exchange(_message())
     while reply.header.status == OK and reply.unity_input.rl_input.command != QUIT:
         message = _message()
         try:
             player.answer(reply.unity_input, message.unity_output)
         except Breakdown as breakdown:
-            _act_out(breakdown, exchange)
-            return
-        reply = exchange(message)
+            _act_out(breakdown, exchange, player)
+            if breakdown.kind != "pause":
+                return breakdown.kind != "quit"
+        else:
+            reply = exchange(message)
+    return False
 
 
-def _act_out(breakdown: Breakdown, exchange: Exchange) -> None:
+def _act_out(breakdown: Breakdown, exchange: Exchange, player: MockPlayer) -> None:
     if breakdown.kind == "crash":
         raise breakdown
     logger.info("%s", breakdown)
-    if breakdown.kind == "quit":
+    if breakdown.kind in ("quit", "stop"):
         exchange(_message(GOODBYE))
+    if breakdown.kind == "quit":
         return
-    while True:
-        time.sleep(_GLANCE)
+    seconds = _SECONDS.get(breakdown.kind, math.inf)  # the others last until it is killed
+    if seconds < math.inf and breakdown.seconds is not None:
+        seconds = breakdown.seconds
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, _GLANCE))
+        if breakdown.kind == THROWS:
+            _log_exception(player.last_exception)

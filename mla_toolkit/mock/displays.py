@@ -12,21 +12,13 @@ Display = Callable[[np.ndarray], np.ndarray]
 _NOISE_SHARE = 0.3
 
 
-def upright_shape(sensor: ObservationSpec) -> tuple[int, ...]:
-    """The shape in which tasks give this sensor's values."""
-    if sensor.channels_last:
-        height, width, channels = sensor.shape
-        return channels, height, width
-    return sensor.shape
-
-
 def capacity(sensor: ObservationSpec) -> int:
     """How many cues it can show."""
-    return upright_shape(sensor)[-1] if math.prod(sensor.shape) else 0
+    return sensor.upright.shape[-1] if math.prod(sensor.shape) else 0
 
 
 def make_display(sensor: ObservationSpec, cues: int, rng: np.random.Generator) -> Display:
-    shape = upright_shape(sensor)
+    shape = sensor.upright.shape
     if not capacity(sensor):
         return lambda _: np.zeros(shape)
     if sensor.kind is SensorKind.IMAGE:

@@ -7,34 +7,47 @@ import numpy as np
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
 from mlagents_envs.communicator_objects.observation_pb2 import ObservationProto
 
-from mla_toolkit.config.mock_options import MASK_FAULTS, PLAYER_FAULTS, Fault
+from mla_toolkit.config.mock_options import EDITOR_FAULTS, MASK_FAULTS, PLAYER_FAULTS, Fault
+
+THROWS = "throws"  # an exception aborts every step
 
 _USUAL_VALUES = {"nan": math.nan, "inf": math.inf, "huge": 1e30, "constant": 0.0, "scale": 1000.0}
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class Breakdown(Exception):
-    """The player stops playing. `kind` is one of PLAYER_FAULTS."""
+    """The player stops playing. `kind` is one of PLAYER_FAULTS, or THROWS."""
 
-    def __init__(self, kind: str, step: int) -> None:
+    def __init__(self, kind: str, step: int, seconds: float | None = None) -> None:
         super().__init__(f"Injected fault: {kind} at step {step}")
         self.kind = kind
         self.step = step
+        self.seconds = seconds
 
 
 class Injector:
-    """The faults of one behavior."""
+    """The faults of one behavior. `spent` collects the Editor's, which outlast a stop of Play."""
 
     def __init__(
-        self, faults: Sequence[Fault], branches: Sequence[int], rng: np.random.Generator
+        self,
+        faults: Sequence[Fault],
+        branches: Sequence[int],
+        rng: np.random.Generator,
+        spent: set[int],
     ) -> None:
         self._of_player = [fault for fault in faults if fault.kind in PLAYER_FAULTS]
         self._of_agents = [fault for fault in faults if fault.kind not in PLAYER_FAULTS]
         self._branches = branches
         self._rng = rng
+        self._spent = spent
 
-    def breakdown(self, step: int) -> str | None:
-        return next((fault.kind for fault in self._of_player if self._due(fault, step)), None)
+    def breakdown(self, step: int) -> Fault | None:
+        for fault in self._of_player:
+            if id(fault) not in self._spent and self._due(fault, step):
+                if fault.kind in EDITOR_FAULTS:
+                    self._spent.add(id(fault))
+                return fault
+        return None
 
     def damage(self, info: AgentInfoProto, step: int) -> None:
         for fault in tuple(self._of_agents):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mla_toolkit.config.mock_options import MockOptions
-from mla_toolkit.mock.displays import capacity, make_display, upright_shape
+from mla_toolkit.mock.displays import capacity, make_display
 from mla_toolkit.mock.task import Outcome, Percept, Task
 from mla_toolkit.mock.world import World
 from mla_toolkit.specs import Behavior
@@ -118,7 +118,7 @@ class Recall(Match):
     """The cues show at an episode's first step, and are rewarded only once they are gone."""
 
     def _next_observations(self) -> list[np.ndarray]:
-        return [np.zeros(upright_shape(sensor)) for sensor in self._spec.observations]
+        return [np.zeros(sensor.upright.shape) for sensor in self._spec.observations]
 
     def _reward(self, continuous: Sequence[float], discrete: Sequence[int]) -> float:
         return super()._reward(continuous, discrete) if self._steps else 0.0

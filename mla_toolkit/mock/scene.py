@@ -4,10 +4,10 @@ import functools
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from mla_toolkit.config.mock_options import MockOptions
+from mla_toolkit.config.mock_options import MockOptions, Quirks
 from mla_toolkit.config.spec_file import SpecFile, parse_spec, read_spec_file
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.catalog import locate
@@ -32,6 +32,7 @@ class Role:
 class Scene:
     roles: tuple[Role, ...]
     package_version: str = PACKAGE_VERSION
+    quirks: Quirks = field(default_factory=Quirks)
 
     @classmethod
     def of(
@@ -62,7 +63,7 @@ def load_scene(source: SceneSource) -> Scene:
         for name, behavior in source.behaviors.items()
         if behavior.trainable  # Heuristic Only and Inference Only agents never reach Python
     )
-    return Scene(roles, source.package_version or PACKAGE_VERSION)
+    return Scene(roles, source.package_version or PACKAGE_VERSION, source.quirks)
 
 
 def _role(behavior: Behavior, options: MockOptions) -> Role:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ import numpy as np
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.models.policy import OnnxPolicy
 from mla_toolkit.specs import split_team
+from mla_toolkit.unity.live.returns import Episode, Returns
 
 if TYPE_CHECKING:
     from mlagents_envs.base_env import (
@@ -26,14 +28,6 @@ if TYPE_CHECKING:
 
 SAMPLED, DETERMINISTIC, RANDOM = "sampled", "deterministic", "random"
 _STANDARD_ERRORS = 3  # between two means before they count as different
-
-
-@dataclass
-class Episode:
-    reward: float = 0.0
-    group_reward: float = 0.0
-    decisions: int = 0
-    ended: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,10 @@ class Score:
 
     @property
     def mean_group_return(self) -> float:
-        return statistics.fmean(episode.group_reward for episode in self.episodes)
+        """Each group's episode counts once. Where none ended, what the agents got of them does."""
+        groups = dict.fromkeys(episode.group for episode in self.episodes)
+        ended = [group.reward for group in groups if group and group.ended and group.whole]
+        return statistics.fmean(ended or [episode.group_reward for episode in self.episodes])
 
     @property
     def mean_length(self) -> float:
@@ -108,52 +105,67 @@ class RandomPolicy:
         """It remembers nothing."""
 
 
-def play(
-    environment: BaseEnv,
-    behavior: str,
-    policy: OnnxPolicy | RandomPolicy,
-    count: int,
-    patience: int,
-    show: Callable[[int], None] = lambda done: None,
-) -> tuple[Episode, ...]:
-    """The first `count` episodes to start: the first to end would be the short ones.
+class Rounds:
+    """Plays one behavior, round after round. Every team of it plays the model."""
 
-    Every team of the behavior plays the model. Play stops early once `patience` steps pass in
-    which none of those episodes ends.
-    """
-    environment.reset()
-    policy.reset()
-    episodes: list[Episode] = []
-    running: dict[int, Episode] = {}  # by agent id
-    ended = waited = 0
-    while True:
-        starters = []
-        for name in [n for n in environment.behavior_specs if split_team(n)[0] == behavior]:
-            decisions, terminals = environment.get_steps(name)
-            _refuse_non_finite(behavior, decisions, terminals)
-            _credit(running, terminals)
-            for agent in terminals.agent_id:
-                running.pop(agent, Episode()).ended = True
-            _credit(running, decisions)
-            starters.append([agent for agent in decisions.agent_id if agent not in running])
-            environment.set_actions(name, policy.step(decisions, terminals))
+    def __init__(self, environment: BaseEnv, behavior: str) -> None:
+        self._environment = environment
+        self._behavior = behavior
+        self._returns: defaultdict[str, Returns] = defaultdict(Returns)  # by name with team
+
+    def play(
+        self,
+        policy: OnnxPolicy | RandomPolicy,
+        count: int,
+        patience: int,
+        after_step: Callable[[int], None] = lambda done: None,
+    ) -> tuple[Episode, ...]:
+        """The first `count` whole episodes to start: the first to end would be the short ones.
+
+        Play stops early once `patience` steps pass in which no episode that matters ends. An
+        episode that began with the reset counts only if it is still under way then.
+        """
+        self._environment.reset()
+        for name in self._teams():
+            self._returns[name].reset()
+        policy.reset()
+        whole: list[Episode] = []
+        leading: list[Episode] = []  # begun by the reset; each keeps a place for its successor
+        counted: set[int] = set()
+        progress = waited = 0
+        while True:
+            started = self._step(policy)
+            leading += [each for each in started if not each.whole][: count - len(leading)]
+            places = [episode for episode in leading if not episode.ended][: count - len(whole)]
+            for episode in sorted(started, key=lambda each: each.agent in counted):
+                if episode.whole and len(whole) + len(places) < count:
+                    whole.append(episode)
+                    counted.add(episode.agent)
+            after_step(ended := sum(episode.ended for episode in whole))
+            before, progress = progress, ended + sum(episode.ended for episode in leading)
+            waited = 0 if progress > before else waited + 1
+            if waited > patience or (ended == count and not any(map(_group_plays_on, whole))):
+                return tuple(whole + places or leading)
+            self._environment.step()
+
+    def _teams(self) -> list[str]:
+        names = self._environment.behavior_specs
+        return [name for name in names if split_team(name)[0] == self._behavior]
+
+    def _step(self, policy: OnnxPolicy | RandomPolicy) -> list[Episode]:
+        """Answer the current message, and return the episodes that start in it."""
+        started = []
+        for name in self._teams():
+            decisions, terminals = self._environment.get_steps(name)
+            _refuse_non_finite(self._behavior, decisions, terminals)
+            started.append(self._returns[name].observe(decisions, terminals).started)
+            self._environment.set_actions(name, policy.step(decisions, terminals))
         # Teams take turns, so that a small count does not fall to the first one alone.
-        for agent in itertools.chain(*itertools.zip_longest(*starters)):
-            if agent is not None and len(episodes) < count:
-                episodes.append(running.setdefault(agent, Episode()))
-        waited = 0 if len(episodes) - len(running) > ended else waited + 1
-        show(ended := len(episodes) - len(running))
-        if ended == count or waited > patience:
-            return tuple(episodes)
-        environment.step()
+        return list(filter(None, itertools.chain(*itertools.zip_longest(*started))))
 
 
-def _credit(running: dict[int, Episode], steps: DecisionSteps | TerminalSteps) -> None:
-    for agent, own, group in zip(steps.agent_id, steps.reward, steps.group_reward, strict=True):
-        if (episode := running.get(agent)) is not None:
-            episode.reward += float(own)
-            episode.group_reward += float(group)
-            episode.decisions += 1
+def _group_plays_on(episode: Episode) -> bool:
+    return episode.group is not None and episode.group.whole and not episode.group.ended
 
 
 def _refuse_non_finite(behavior: str, decisions: DecisionSteps, terminals: TerminalSteps) -> None:

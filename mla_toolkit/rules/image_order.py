@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from mla_toolkit.config.package_versions import declares_channels_last, scrambles_raw_images
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.specs import Behavior, ObservationSpec, SensorKind
-from mla_toolkit.unity.image_faults import Cause, frame_channels, image_fault, png_stacks_break
+from mla_toolkit.unity.image_faults import Cause, frame_channels, image_fault, png_harms
 
 CHANNEL_ORDER = Rule(
     "image-channel-order",
@@ -129,7 +129,7 @@ def _order(
         yield _misread(behavior, misread, package_version, mlagents_version)
     elif scrambled and scrambles_raw_images(package_version):
         png = "set the sensor's Compression to PNG, or "
-        if any(_png_harms(sensor, package_version) for sensor in scrambled):
+        if any(png_harms(sensor, package_version) for sensor in scrambled):
             png = ""
         yield SCRAMBLED_IMAGE.finding(
             f"{behavior.name} sends {_listed(scrambled)} uncompressed, and Unity package"
@@ -140,11 +140,6 @@ def _order(
             scrambled[0].place or behavior.place,
             behavior=behavior.name,
         )
-
-
-def _png_harms(sensor: ObservationSpec, package_version: str | None) -> bool:
-    dims = sensor.is_grid and frame_channels(sensor) == 1
-    return dims or png_stacks_break(sensor, package_version)
 
 
 def _channels_last(sensor: ObservationSpec, package_version: str | None) -> bool:

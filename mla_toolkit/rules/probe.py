@@ -1,24 +1,20 @@
 """All that a probe has to say: findings, tables, and what it could not show."""
 
-import re
 from collections.abc import Collection, Iterator
 
 from mla_toolkit.findings import Finding, Rule, Severity, Table
+from mla_toolkit.plain_text import counted
+from mla_toolkit.rules.image_order import ONE_CHANNEL_PNG_GRID
+from mla_toolkit.rules.probe_log import BLOCKED_BRANCH, check_log
 from mla_toolkit.rules.probe_values import check_rewards, check_sensor, sensor_name, when
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP, SAME_SENSORS_HELP
+from mla_toolkit.unity.image_faults import ONLY_RED, ONLY_RED_HELP, png_harms
+from mla_toolkit.unity.live.complaints import BLOCKED_BRANCH_HELP
 from mla_toolkit.unity.live.probe_facts import BehaviorFacts, Probe, Trouble, Values
 
 STOCK_MESSAGE_LIMIT = 4 * 2**20  # gRPC's default, which mlagents-learn leaves as it is
+FEWEST_RESULTS = 10  # to judge Elo by
 
-BLOCKED_BRANCH = Rule(
-    "fully-masked-branch",
-    Severity.ERROR,
-    "A mask blocks every action of a branch.",
-    "The Editor and development builds throw an exception. A release build sends the mask, and the"
-    " policy then picks among the blocked actions at random, in training and in the exported"
-    " model. Leave at least one action enabled in WriteDiscreteActionMask; a do-nothing action"
-    " is the usual choice.",
-)
 MASK_LENGTH = Rule(
     "wrong-mask-length",
     Severity.ERROR,
@@ -64,35 +60,32 @@ MESSAGE_SIZE = Rule(
     "gRPC refuses the message, the player quits, and mlagents-learn reports only that the"
     " environment shut down or timed out. mla-learn accepts such messages.",
 )
-PLAYER_LOG = Rule(
-    "player-log-warning",
+MEANINGLESS_ELO = Rule(
+    "meaningless-elo",
     Severity.WARNING,
-    "ML-Agents complained in the build's log during the probe.",
-    "Some faults never reach Python. Unity pads or cuts vector observations that do not match"
-    " Space Size, and a development build throws on NaN instead of sending it. The probe looks"
-    " for those messages in the last 4 MB of the log of a build that it launched.",
+    "In self-play, the last rewards of episodes do not tell winners from losers.",
+    "Elo takes a positive last reward for a win, a negative one for a loss and 0 for a draw. If a"
+    " step penalty makes it negative for both teams, Elo falls however well they play. Training"
+    f" itself is not harmed. The probe judges once it has seen {FEWEST_RESULTS} results, of both"
+    " teams; interrupted episodes have none.",
 )
 
-_LOG_COMPLAINTS = {
-    r"(?:Fewer|More) observations \(\d+\) made than vector observation size": (
-        "Make Behavior Parameters > Vector Observation > Space Size equal the number of values that"
-        " CollectObservations adds."
-    ),
-    r"ArgumentException: (?:NaN|Ini?finity) ": "Find the division by zero behind that value.",
-    r"UnityAgentsException: ": "Play the scene in the Editor to see where it is thrown.",
-}
 
-
-def check_probe(probe: Probe, normalized: Collection[str] = ()) -> list[Finding]:
-    """`normalized` names the behaviors that will train with `normalize: true`."""
-    findings = [*_message_size(probe), *_log_complaints(probe.player_log)]
+def check_probe(
+    probe: Probe, normalized: Collection[str] = (), self_play: Collection[str] = ()
+) -> list[Finding]:
+    """The behaviors in `normalized` will train with `normalize: true`, and likewise `self_play`."""
+    findings = [*_message_size(probe), *check_log(probe)]
     for key, facts in probe.facts.items():
         if key != facts.name:
             findings.append(_teams_differ(probe.facts[facts.name], facts))
-        findings += [*_shapes(facts), *_masks(facts), *_activity(facts, probe.steps)]
+        findings += [*_shapes(facts), *_masks(facts), *_possible_grids(facts)]
+        if not probe.stuck:
+            findings += _activity(facts, probe.steps)
         for sensor in facts.sensors:
             findings += check_sensor(facts.name, sensor, facts.name in normalized)
         findings += check_rewards(facts)
+    findings += _elo([facts for facts in probe.facts.values() if facts.name in self_play])
     return findings
 
 
@@ -101,6 +94,8 @@ def probe_tables(probe: Probe) -> list[Table]:
 
 
 def probe_limits(probe: Probe) -> list[str]:
+    if probe.stuck:
+        return [f"Anything after step {probe.steps}, from which on an exception aborted each step."]
     return [
         f"Behaviors and faults that appear only after {probe.steps} steps of random play."
         " --probe-steps plays for longer."
@@ -113,20 +108,18 @@ def _table(key: str, facts: BehaviorFacts, steps: int) -> Table:
     if facts.group_reward.low or facts.group_reward.high or facts.group_reward.non_finite.count:
         rows.append(("group reward", *_range(facts.group_reward)))
     title = (
-        f"Probe of {key}: {_count(steps, 'step')}, {_count(facts.agents, 'agent')},"
-        f" {_count(facts.decisions, 'decision')}, {_count(facts.episodes, 'episode')} ended"
+        f"Probe of {key}: {counted(steps, 'step')}, {counted(facts.agents, 'agent')},"
+        f" {counted(facts.decisions, 'decision')}, {counted(facts.episodes, 'episode')} ended"
     )
-    title += f" ({facts.interrupted} interrupted)" * bool(facts.interrupted)
-    title += f", first seen at step {facts.first_step}" * bool(facts.first_step)
+    if facts.interrupted:
+        title += f" ({facts.interrupted} interrupted)"
+    if facts.first_step:
+        title += f", first seen at step {facts.first_step}"
     return Table(title, ("", "min", "max"), tuple(rows))
 
 
 def _range(values: Values) -> list[str]:
     return ["-" if bound is None else f"{bound:.3g}" for bound in (values.low, values.high)]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _shapes(facts: BehaviorFacts) -> Iterator[Finding]:
@@ -159,8 +152,7 @@ def _masks(facts: BehaviorFacts) -> Iterator[Finding]:
                 f"{facts.name} masked every action of branch {branch} (size {branches[branch]})"
                 f" {when(trouble.first, trouble.count)}. The policy will pick a blocked action at"
                 " random there.",
-                "In WriteDiscreteActionMask, always leave one action of each branch enabled, such"
-                " as one that does nothing.",
+                BLOCKED_BRANCH_HELP,
                 behavior=facts.name,
             )
 
@@ -168,14 +160,14 @@ def _masks(facts: BehaviorFacts) -> Iterator[Finding]:
 def _activity(facts: BehaviorFacts, steps: int) -> Iterator[Finding]:
     if not facts.decisions:
         yield NO_DECISIONS.finding(
-            f"No agent of {facts.name} asked for a decision in {_count(steps, 'step')}, so it would"
-            " learn nothing.",
+            f"No agent of {facts.name} asked for a decision in {counted(steps, 'step')}, so it"
+            " would learn nothing.",
             NO_DECISIONS_HELP,
             behavior=facts.name,
         )
     elif not facts.episodes:
         yield NO_EPISODE.finding(
-            f"No episode of {facts.name} ended in {_count(steps - facts.first_step, 'step')}. They"
+            f"No episode of {facts.name} ended in {counted(steps - facts.first_step, 'step')}. They"
             " may just be longer than that.",
             "If nothing calls EndEpisode, set the agent's Max Step.",
             behavior=facts.name,
@@ -191,17 +183,45 @@ def _teams_differ(first: BehaviorFacts, other: BehaviorFacts) -> Finding:
     )
 
 
+def _possible_grids(facts: BehaviorFacts) -> Iterator[Finding]:
+    for sensor in facts.sensors:
+        if sensor.only_red:
+            message = f"{facts.name}: {sensor_name(sensor)} {ONLY_RED}"
+            yield ONE_CHANNEL_PNG_GRID.finding(message, ONLY_RED_HELP, behavior=facts.name)
+
+
+def _elo(players: list[BehaviorFacts]) -> Iterator[Finding]:
+    """All behaviors at once: in an asymmetric game, one may lose whenever the other wins."""
+    results = [facts.results for facts in players]
+    wins, losses = sum(each.wins for each in results), sum(each.losses for each in results)
+    total = wins + losses + sum(each.draws for each in results)
+    teams = set().union(*(each.teams for each in results))
+    if total < FEWEST_RESULTS or len(teams) < 2 or (wins and losses):
+        return
+    if losses:
+        seen = f"negative in {losses:,} of {total:,} episodes and never positive, so Elo will fall"
+    elif wins:
+        seen = f"positive in {wins:,} of {total:,} episodes and never negative, so Elo will rise"
+    else:
+        seen = f"0 in all {total:,} episodes, so Elo will stay where it is"
+    names = list(dict.fromkeys(facts.name for facts in players))
+    yield MEANINGLESS_ELO.finding(
+        f"Self-play reads who won from the sign of an episode's last reward. For both teams of"
+        f" {' and '.join(names)} it was {seen} however they play.",
+        "Just before EndEpisode, call SetReward(1) for the winner, SetReward(-1) for the loser, and"
+        " SetReward(0) for both in a draw.",
+        behavior=names[0],
+    )
+
+
 def _message_size(probe: Probe) -> Iterator[Finding]:
-    if probe.largest_message > STOCK_MESSAGE_LIMIT:
-        yield MESSAGE_SIZE.finding(
-            f"One step's observations took {probe.largest_message / 2**20:.1f} MB. mlagents-learn"
-            " refuses more than 4 MB, and the player then quits.",
-            "Set the image sensors' Compression to PNG, make them smaller, or put fewer agents in"
-            " the scene. Or train with mla-learn.",
-        )
-
-
-def _log_complaints(log: str) -> Iterator[Finding]:
-    for pattern, advice in _LOG_COMPLAINTS.items():
-        if match := re.search(pattern + r"[^\r\n]{0,200}", log):
-            yield PLAYER_LOG.finding(f"The build logged: {match[0].strip()}", advice)
+    if probe.largest_message <= STOCK_MESSAGE_LIMIT:
+        return
+    sensors = [sensor.sensor for facts in probe.facts.values() for sensor in facts.sensors]
+    risky = any(png_harms(sensor, probe.package_version) for sensor in sensors)
+    shrink = "Make the images smaller" if risky else "Send the images as PNG, make them smaller"
+    yield MESSAGE_SIZE.finding(
+        f"One step's observations took {probe.largest_message / 2**20:.1f} MB. mlagents-learn"
+        " refuses more than 4 MB, and the player then quits.",
+        f"{shrink}, or put fewer agents in the scene. Or train with mla-learn.",
+    )

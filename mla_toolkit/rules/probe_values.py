@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.specs import SensorKind
+from mla_toolkit.unity.live.complaints import NON_FINITE_HELP
 from mla_toolkit.unity.live.probe_facts import BehaviorFacts, Index, SensorFacts, Sighting, Values
 
 OVERFLOWING = 1e19  # the square of much more does not fit a 32-bit float
@@ -22,7 +23,8 @@ NON_FINITE_OBSERVATION = Rule(
     "A sensor sent NaN or infinity.",
     "In a vector, mlagents-learn stops with an error that names no agent or sensor. Images are not"
     " checked at all, and can turn the network's weights to NaN, which are then saved. Look for a"
-    " division by zero, Mathf.Acos or Sqrt outside its range, or a destroyed object.",
+    " division by zero, Mathf.Acos or Sqrt outside its range, or a destroyed object. The Editor"
+    " and development builds throw instead of sending it; the probe then reads their log.",
 )
 NON_FINITE_REWARD = Rule(
     "non-finite-reward",
@@ -51,7 +53,7 @@ UNSCALED_OBSERVATION = Rule(
     Severity.WARNING,
     "A sensor's values are far from the range -1 to 1, and nothing normalizes them.",
     "Networks learn slowly from inputs beyond 20, or from a sensor whose values all stay under"
-    " 0.001. `normalize: true` mends this for vectors only; images and Buffer Sensors have to be"
+    " 0.001. `normalize: true` fixes this for vectors only; images and Buffer Sensors have to be"
     " scaled in C#.",
 )
 UNSCALED_REWARD = Rule(
@@ -80,7 +82,6 @@ CONSTANT_REWARD = Rule(
     " progress, or add curiosity or demonstrations.",
 )
 
-_FIND_THE_CAUSE = "Look for a division by zero or a destroyed object where it is computed."
 _CLAMP = "Clamp it with Mathf.Clamp, and look for float.MaxValue or for physics that blows up."
 
 
@@ -90,8 +91,9 @@ def sensor_name(facts: SensorFacts) -> str:
 
 def when(sighting: Sighting, count: int = 1) -> str:
     text = f"for agent {sighting.agent} at step {sighting.step}"
-    text += ", as its episode ended" * sighting.terminal
-    return text + f" ({count:,} times in all)" * (count > 1)
+    if sighting.terminal:
+        text += ", as its episode ended"
+    return f"{text} ({count:,} times in all)" if count > 1 else text
 
 
 def check_sensor(behavior: str, facts: SensorFacts, normalized: bool) -> Iterator[Finding]:
@@ -103,11 +105,11 @@ def check_sensor(behavior: str, facts: SensorFacts, normalized: bool) -> Iterato
             for index, value in values.non_finite_indices.items()
             if index != first.index
         ]
+        also = f" It also sent {', '.join(others)}." if others else ""
         yield NON_FINITE_OBSERVATION.finding(
-            f"{subject} sent {_sighted(first, values.non_finite.count)}."
-            + f" It also sent {', '.join(others)}." * bool(others)
-            + " Training will crash there, or spoil the network.",
-            _FIND_THE_CAUSE,
+            f"{subject} sent {_sighted(first, values.non_finite.count)}.{also} Training will crash"
+            " there, or spoil the network.",
+            NON_FINITE_HELP,
             behavior=behavior,
         )
     if values.largest and abs(values.largest.value) >= HUGE:
@@ -136,7 +138,7 @@ def _reward_values(subject: str, values: Values, behavior: str) -> Iterator[Find
     if first := values.non_finite.first:
         yield NON_FINITE_REWARD.finding(
             f"{subject} was {_sighted(first, values.non_finite.count)}. Training will crash there.",
-            _FIND_THE_CAUSE,
+            NON_FINITE_HELP,
             behavior=behavior,
         )
     if not (largest := values.largest):
@@ -200,7 +202,7 @@ def _constant_sensor(subject: str, facts: SensorFacts, behavior: str) -> Iterato
     values, sensor = facts.values, facts.sensor
     during = f"for all agents over {values.steps} steps"
     if values.constant:
-        always = f" (always {values.low:.3g})" * (values.low == values.high)
+        always = f" (always {values.low:.3g})" if values.low == values.high else ""
         advice = {
             SensorKind.VECTOR: "Check that its values are added and kept up to date. If the agent"
             " needs none, set Behavior Parameters > Vector Observation > Space Size to 0.",
@@ -214,7 +216,7 @@ def _constant_sensor(subject: str, facts: SensorFacts, behavior: str) -> Iterato
         )
     elif still := values.constant_indices:
         listed = [f"index {at} ({value:.3g})" for at, value in still.items()][:_MOST_LISTED]
-        more = f" and {len(still) - len(listed)} more" * (len(still) > len(listed))
+        more = f" and {len(still) - len(listed)} more" if len(still) > len(listed) else ""
         padded = still.get(sensor.shape[0] - 1) == 0
         yield CONSTANT_OBSERVATION.finding(
             f"{subject} was constant at {', '.join(listed)}{more}, {during}.",

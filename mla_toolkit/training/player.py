@@ -1,6 +1,6 @@
 """One Unity player or mock, with the side channels that mlagents-learn gives it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import attr
@@ -16,6 +16,7 @@ from mlagents_envs.side_channel.environment_parameters_channel import Environmen
 from mlagents_envs.side_channel.stats_side_channel import EnvironmentStats, StatsSideChannel
 
 from mla_toolkit.unity.live.connection import Connection
+from mla_toolkit.unity.live.notices import Notice, Notices
 
 Samplers = Mapping[str, ParameterRandomizationSettings]
 Connect = Callable[[int, list[SideChannel]], Connection]  # from a worker's number
@@ -26,6 +27,8 @@ class PlayerStep(NamedTuple):
     agents: dict[str, tuple[DecisionSteps, TerminalSteps]]  # by behavior, with its team
     new_specs: dict[str, BehaviorSpec]  # of the behaviors not shown since the last reset
     stats: EnvironmentStats
+    notices: Sequence[Notice] = ()
+    regrouped: Sequence[str] = ()  # behaviors of which it has just become known if they have groups
 
 
 class Player:
@@ -38,8 +41,10 @@ class Player:
         settings = attr.asdict(options.engine_settings)
         engine.set_configuration(EngineConfig(*(settings[key] for key in EngineConfig._fields)))
         analytics = TrainingAnalyticsSideChannel()
-        channels = [self._parameters, engine, self._stats] + [analytics] * (worker == 0)
-        self.connection = connect(worker, channels)
+        channels = [self._parameters, engine, self._stats]
+        self.connection = connect(worker, [*channels, analytics] if worker == 0 else channels)
+        self.notices = Notices(self.connection)
+        self._grouped: dict[str, bool | None] = {}
         understood = self.connection.academy_capabilities.trainingAnalytics
         self._analytics = analytics if worker == 0 and understood else None
         if self._analytics:
@@ -71,4 +76,15 @@ class Player:
         agents = {behavior_id: self.connection.get_steps(behavior_id) for behavior_id in specs}
         new_specs = {name: specs[name] for name in agents if name not in self._shown}
         self._shown.update(new_specs)
-        return PlayerStep(self.worker, agents, new_specs, self._stats.get_and_reset_stats())
+        stats = self._stats.get_and_reset_stats()
+        notices = self.notices.new()
+        return PlayerStep(self.worker, agents, new_specs, stats, notices, self._regrouped())
+
+    def _regrouped(self) -> list[str]:
+        changed = []
+        for reader in self.connection.readers.values():
+            grouped = self.connection.grouped(reader.behavior)
+            if self._grouped.setdefault(reader.behavior, grouped) != grouped:
+                self._grouped[reader.behavior] = grouped
+                changed.append(reader.behavior)
+        return changed

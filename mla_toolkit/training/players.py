@@ -4,7 +4,7 @@ import functools
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mlagents.trainers.settings import RunOptions
@@ -12,7 +12,12 @@ from mlagents_envs import exception
 from mlagents_envs.base_env import ActionTuple
 from mlagents_envs.logging_util import get_logger
 
-from mla_toolkit.training.player import Connect, Player, PlayerStep, Samplers
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.plain_text import counted, one_line
+from mla_toolkit.training.connecting import Connector
+from mla_toolkit.training.player import Player, PlayerStep, Samplers
+from mla_toolkit.unity.live.notices import Notice
+from mla_toolkit.unity.live.player_errors import PlayerQuit, PlayerRestarted, PlayerSilent
 
 logger = get_logger(__name__)
 
@@ -29,7 +34,7 @@ Choose = Callable[[PlayerStep], Mapping[str, ActionTuple]]
 
 
 class PlayerLost(Exception):
-    """A player quit, crashed or hung. The next `reset` restarts it."""
+    """A player quit, crashed or hung. The next `reset` restarts it, or waits for the Editor."""
 
 
 @dataclass
@@ -47,7 +52,7 @@ class Players:
     """A lone player is stepped by the caller's thread. Several get a thread each, which spends its
     time blocked on Unity. In `lockstep` each step waits for them all, which makes runs repeat."""
 
-    def __init__(self, options: RunOptions, connect: Connect, lockstep: bool) -> None:
+    def __init__(self, options: RunOptions, connect: Connector, lockstep: bool) -> None:
         self._options = options
         self._connect = connect
         self._lockstep = lockstep
@@ -57,6 +62,7 @@ class Players:
         )
         self._busy = 0
         self._closed = False
+        self._told: set[str] = set()
         if len(self._workers) > 1:
             for worker in self._workers:
                 threading.Thread(target=self._serve, args=(worker,), daemon=True).start()
@@ -86,12 +92,16 @@ class Players:
 
     def close(self) -> None:
         self._closed = True
+        players = [worker.player for worker in self._workers if worker.player]
         closers = [threading.Thread(target=_close, args=(worker,)) for worker in self._workers]
         for worker, closer in zip(self._workers, closers, strict=True):
             worker.jobs.put(None)
             closer.start()  # together, since a build takes seconds to quit
         for closer in closers:
             closer.join()
+        self._connect.close()
+        for player in players:
+            self._tell_last(player)
 
     def _reset(self, worker: _Worker, samplers: Samplers) -> PlayerStep:
         player = worker.player = worker.player or Player(
@@ -128,11 +138,47 @@ class Players:
                 continue
             self._busy -= 1
             if isinstance(result, Exception):
-                self._allow_restart(worker, result)
+                if not (self._connect.to_editor and self._bear_with_editor(worker, result)):
+                    self._allow_restart(worker, result)
                 raise PlayerLost from result
             worker.latest, worker.has_answered = result, True
             steps.append(result)
+            self._tell(result.notices)
         return sorted(steps, key=lambda step: step.worker)
+
+    def _tell(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            if notice.message not in self._told:
+                self._told.add(notice.message)
+                logger.warning(str(notice))
+
+    def _tell_last(self, player: Player) -> None:
+        """Once it is closed, its log has been read to the end."""
+        self._tell(player.notices.new())
+        repeats = sum(trouble.count for trouble in player.connection.aborted_steps.values())
+        if (aborts := player.connection.link.log.aborts or repeats) > 1:
+            steps = counted(aborts, "step")
+            logger.warning(f"Exceptions in C# aborted {steps} of environment {player.worker}.")
+
+    def _bear_with_editor(self, worker: _Worker, error: Exception) -> bool:
+        """Whether `error` is what people do in the Editor, which is no failure and no restart."""
+        if isinstance(error, PlayerSilent) and worker.player and worker.has_answered:
+            logger.warning(one_line(f"{error.message} {error.help}"))
+            logger.info("Waiting until the Editor plays again. Ctrl-C ends the run.")
+            return True
+        if isinstance(error, PlayerRestarted):
+            logger.warning(f"{error.message} Training goes on with new episodes. {error.help}")
+        elif isinstance(error, PlayerQuit):
+            logger.info(error.message if worker.has_answered else f"{error.message} {error.help}")
+        else:
+            return False
+        self._retire(worker)
+        return True
+
+    def _retire(self, worker: _Worker) -> None:
+        if player := worker.player:
+            _close(worker)
+            self._tell_last(player)
 
     def _allow_restart(self, worker: _Worker, error: Exception) -> None:
         """Raise `error` unless the player had been running and has restarts left."""
@@ -147,11 +193,10 @@ class Players:
             if limit != -1 and used >= limit:
                 logger.error(f"Environment {worker.number} has no restarts left under {flag}.")
                 raise error
-        logger.warning(
-            f"Restarting environment {worker.number}. {getattr(error, 'message', error)}"
-        )
+        why = f"{error.message} {error.help}" if isinstance(error, ToolkitError) else error
+        logger.warning(one_line(f"Restarting environment {worker.number}. {why}"))
         worker.restarts.append(now)
-        _close(worker)
+        self._retire(worker)
 
 
 def _close(worker: _Worker) -> None:

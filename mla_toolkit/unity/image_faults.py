@@ -14,6 +14,11 @@ from mla_toolkit.specs import ObservationSpec, SensorKind
 
 PNG_CHANNELS = 3
 SQUARE_GRID_HELP = "Give the Grid Sensor's Grid Size the same X and Z."
+ONLY_RED = (
+    "sends a one-channel PNG in which only red is ever lit. If it is a grid, Python sees 1/3 where"
+    " the model sees 1 in the game. Its messages cannot be told from a grayscale camera's."
+)
+ONLY_RED_HELP = "Set the sensor's Compression to None, which is right for both."
 
 _STACKS_FIXED_IN = (4, 1)
 _MOST_COLORS = 4  # RGBA
@@ -45,6 +50,14 @@ def image_fault(sensor: ObservationSpec, package_version: str | None) -> ImageFa
 
 def frame_channels(sensor: ObservationSpec) -> int:
     return sensor.upright.shape[0] // sensor.stacks
+
+
+def png_harms(sensor: ObservationSpec, package_version: str | None) -> bool:
+    """Whether turning PNG compression on would give this sensor another fault."""
+    if sensor.kind is not SensorKind.IMAGE:
+        return False
+    dims = sensor.is_grid and frame_channels(sensor) == 1
+    return dims or png_stacks_break(sensor, package_version)
 
 
 def png_stacks_break(sensor: ObservationSpec, package_version: str | None) -> bool:

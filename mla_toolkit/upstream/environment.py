@@ -39,6 +39,9 @@ class OpenEnvironment(environment.UnityEnvironment):
         self, link: Communicator, seed: int, side_channels: Sequence[SideChannel], num_areas: int
     ) -> None:
         self._link = link
+        self.step_number = -1  # 0 is the answer to the first reset
+        # By behavior, where the player expects more actions than `read_steps` gave decisions.
+        self.action_rows: dict[str, list[int]] = {}
 
         def says_nothing_of_play(record: logging.LogRecord) -> bool:
             return not record.getMessage().startswith("Listening on port")
@@ -53,8 +56,16 @@ class OpenEnvironment(environment.UnityEnvironment):
         finally:
             environment.logger.removeFilter(says_nothing_of_play)
 
-    def read_steps(self, name: str, infos: Sequence[AgentInfoProto], spec: BehaviorSpec) -> Steps:
+    def adopt_spec(self, name: str, spec: BehaviorSpec, first: AgentInfoProto) -> BehaviorSpec:
+        """Meet a new behavior, and return the spec that callers are to see."""
         raise NotImplementedError
+
+    def read_steps(self, name: str, infos: Sequence[AgentInfoProto]) -> Steps:
+        raise NotImplementedError
+
+    def read_specs(self, output: UnityOutputProto) -> None:
+        """From a message whose steps are passed over. Unity sends each spec only once."""
+        self._update_behavior_specs(output)
 
     def read_side_channels(self, data: bytes) -> None:
         self._side_channel_manager.process_side_channel_message(data)
@@ -76,19 +87,26 @@ class OpenEnvironment(environment.UnityEnvironment):
                 f"The player sent a spec that this mlagents-envs cannot read: {error}.",
                 "Install the mlagents release that goes with its Unity package.",
             ) from error
+        for parameters in output.rl_initialization_output.brain_parameters:
+            name = parameters.brain_name
+            if infos := output.rl_output.agentInfos[name].value:
+                self._env_specs[name] = self.adopt_spec(name, self._env_specs[name], infos[0])
 
     def _update_state(self, output: UnityRLOutputProto) -> None:
+        self.step_number += 1
         infos = output.agentInfos
-        for name, spec in self._env_specs.items():
-            self._env_state[name] = self.read_steps(name, infos[name].value, spec)
+        for name in self._env_specs:
+            self._env_state[name] = self.read_steps(name, infos[name].value)
         self.read_side_channels(output.side_channel)
 
     def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> UnityInputProto:
         # Stock feeds protobuf numpy scalars one by one, which is much slower than giving it lists.
         message = super()._generate_step_input({})
         for name, actions in vector_action.items():
-            rows = zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True)
-            if len(actions.continuous):
+            rows = list(zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True))
+            if name in self.action_rows:
+                rows = [rows[row] for row in self.action_rows[name]]
+            if rows:
                 add = message.rl_input.agent_actions[name].value.add
                 for continuous, discrete in rows:
                     add(

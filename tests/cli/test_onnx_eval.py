@@ -9,7 +9,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock import environment
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
-from mla_toolkit.models.episodes import play
+from mla_toolkit.models.episodes import Rounds
 from mla_toolkit.sources import SourceRequest
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
 from tests.checkpoints.policies import Trained
@@ -97,7 +97,7 @@ def test_short_episodes_do_not_crowd_out_long_ones(model):
             return self.own
 
     with environment.open_mock(Scene.of("Agent", SPEC, Uneven, agents=2)) as mock:
-        episodes = play(mock, "Agent", OnnxPolicy(model), 2, 100)
+        episodes = Rounds(mock, "Agent").play(OnnxPolicy(model), 2, 100)
     assert sorted(episode.reward for episode in episodes) == [1, 50]
 
 

@@ -47,7 +47,7 @@ def test_a_value_beyond_float32_arrives_as_infinity():
         ("crash", PlayerDied, "died at step 5"),
         ("quit", PlayerQuit, "quit at step 5"),
         ("hang", PlayerSilent, "stopped responding at step 5"),
-        ("silent", PlayerSilent, "no agent asked for a decision"),
+        ("silent", PlayerSilent, "agents stopped asking for decisions at step 5"),
         ("shape_change", MalformedStep, r"Agent 0 of Agent.* \[5\] instead of \[4\] in sensor Vec"),
     ],
 )

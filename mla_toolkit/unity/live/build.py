@@ -11,30 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
-from mlagents_envs import env_utils
 
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.unity.live.logs import Log, read_end
+from mla_toolkit.unity.live.silence import without_proxy
 
 _TAIL_LINES = 15
 _TAIL_BYTES = 4000
-_SEARCHED_BYTES = 4 * 2**20
-
-
-def find_executable(build: str) -> str:
-    """The file that `mlagents-learn --env BUILD` would launch."""
-    if found := env_utils.validate_environment_path(build):
-        return os.path.abspath(found)
-    if os.path.exists(build):
-        raise ToolkitError(
-            f"{build} exists, but mlagents finds no build to launch there.",
-            "Give the executable that was built for this system: Game.exe on Windows, Game.x86_64"
-            " on Linux, Game.app on macOS. Its folders must not have brackets, .app, .exe or .x86"
-            " in their names.",
-        )
-    advice = "Give the path of the executable made by File > Build Settings > Build."
-    if on_path := shutil.which(build):
-        advice = f"--env takes a path, not a command. Use: --env {on_path}"
-    raise ToolkitError(f"The build {build} was not found.", advice)
 
 
 class Build:
@@ -46,17 +29,20 @@ class Build:
         arguments: Sequence[str],
         log_file: str | os.PathLike[str] | None,
     ) -> None:
+        self.executable = executable
         self.name = os.path.basename(executable)
         self._scratch = Path(tempfile.mkdtemp(prefix="mla-player-"))
         self._console = self._scratch / "console.txt"
-        command = [executable, *["-nographics", "-batchmode"] * no_graphics]
+        command = [executable, "-nographics", "-batchmode"] if no_graphics else [executable]
         command += ["--mlagents-port", str(port)]
         flags = [argument.lower() for argument in arguments]
+        self.windowed = not (no_graphics or "-batchmode" in flags)
         if "-logfile" in flags:
             self._log = Path(*arguments[flags.index("-logfile") + 1 :][:1])
         else:
             self._log = Path(log_file or self._scratch / "Player.log").absolute()
             command += ["-logFile", str(self._log)]
+        self.log = Log([self._log, self._console], whole=True)
         try:
             with self._console.open("wb") as console:
                 # A group of its own keeps Ctrl-C from it, so it is told to quit in good order.
@@ -65,6 +51,7 @@ class Build:
                     stdin=subprocess.DEVNULL,
                     stdout=console,
                     stderr=console,
+                    env=without_proxy(os.environ),
                     start_new_session=True,
                     creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
@@ -87,12 +74,9 @@ class Build:
         return f"exit code {code}"
 
     def log_tail(self) -> str:
-        """The end of the player's log and console output, as lines to append to a message."""
+        """The end of the player's log and console output, to quote in an error."""
         tails = {"the player log": _tail(self._log), "its output": _tail(self._console)}
-        return "".join(f"\nThe end of {title}:\n{tail}" for title, tail in tails.items() if tail)
-
-    def log_text(self) -> str:
-        return "\n".join(_read_end(path, _SEARCHED_BYTES) for path in (self._log, self._console))
+        return "\n".join(f"The end of {title}:\n{tail}" for title, tail in tails.items() if tail)
 
     def stop(self, patience: float) -> None:
         """Give it `patience` seconds to quit, then kill it and whatever it started."""
@@ -118,18 +102,7 @@ class Build:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-def _read_end(path: Path, size: int) -> str:
-    if not path.is_file():
-        return ""
-    try:
-        with path.open("rb") as log:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - size))
-            return log.read(size).decode("utf-8", "replace")
-    except OSError:
-        return ""
-
-
 def _tail(path: Path) -> str:
-    text = _read_end(path, _TAIL_BYTES)
+    text, _ = read_end(path, _TAIL_BYTES)
     lines = [line.expandtabs(4).rstrip() for line in text.splitlines() if line.strip()]
     return "\n".join(f"    {line}" for line in lines[-_TAIL_LINES:])

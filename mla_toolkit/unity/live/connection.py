@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from mlagents_envs import base_env
@@ -12,24 +13,30 @@ from mlagents_envs.side_channel import IncomingMessage, SideChannel
 from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
-from mla_toolkit.config.package_versions import CHANNELS_LAST, declares_channels_last
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.specs import Behavior, BehaviorSpec, split_team
-from mla_toolkit.unity.live.build import Build, find_executable
-from mla_toolkit.unity.live.link import GrpcLink, Link
-from mla_toolkit.unity.live.listener import BUILD_PORT, EDITOR_PORT
+from mla_toolkit.specs import Behavior, split_team
+from mla_toolkit.unity.live.aborted_steps import merge_repeats
+from mla_toolkit.unity.live.build import Build
+from mla_toolkit.unity.live.editor import EditorLink, OpenPort
+from mla_toolkit.unity.live.executable import find_executable
+from mla_toolkit.unity.live.link import BuildLink, Link, Say, say_on_stderr
+from mla_toolkit.unity.live.listener import BUILD_PORT, EDITOR_PORT, Listener, listening_address
+from mla_toolkit.unity.live.probe_facts import Sighting, Trouble
+from mla_toolkit.unity.live.sensor_reader import Images, spec_as_sent
 from mla_toolkit.unity.live.steps import StepReader
 from mla_toolkit.upstream.environment import OpenEnvironment, Steps
-from mla_toolkit.upstream.specs import from_mlagents
+from mla_toolkit.upstream.specs import from_mlagents, to_mlagents
 
 TRAINING_TIME_SCALE = 20.0  # the default of mlagents-learn
+_STEPS_TO_JOIN = 100  # games often register their groups some time after the first decisions
 
 
 class Connection(OpenEnvironment):
     """Non-finite values reach the caller, who can then say where they came from.
 
-    With `upright_images`, images are (C, H, W) as a model gets them inside Unity, whatever order
-    the package sends. Otherwise they are as stock would hand them to a trainer.
+    With `upright_images`, images and their specs are as a model gets them inside Unity, whatever
+    the package sends. Otherwise they are as stock would hand them to a trainer. The behaviors in
+    `legacy_images` get (C, H, W) specs, but keep the values that mlagents-learn trains on.
     """
 
     def __init__(
@@ -39,11 +46,15 @@ class Connection(OpenEnvironment):
         side_channels: Sequence[SideChannel] | None = None,
         num_areas: int = 1,
         upright_images: bool = False,
+        legacy_images: Container[str] = (),
     ) -> None:
         self.link = link
+        self.readers: dict[str, StepReader] = {}  # by name with team
+        self.aborted_steps: defaultdict[str, Trouble] = defaultdict(Trouble)  # by name
         self._upright_images = upright_images
-        self._readers: dict[str, StepReader] = {}
+        self._legacy_images = legacy_images
         self._grouped: set[str] = set()
+        self._steps_seen: Counter[str] = Counter()
         offered = [EngineConfigurationChannel(), _UnwantedStats(), *(side_channels or ())]
         channels = {channel.channel_id: channel for channel in offered}  # the caller's win
         self._engine = channels[offered[0].channel_id]
@@ -76,44 +87,55 @@ class Connection(OpenEnvironment):
             time_scale=time_scale, target_frame_rate=-1, capture_frame_rate=60
         )
 
+    def reset(self) -> None:
+        if overdue := self.link.catch_up():
+            self.read_specs(overdue)
+        super().reset()
+
     def behaviors(self) -> dict[str, Behavior]:
-        """The behaviors, teams and groups seen so far. More may appear at any step."""
+        """The behaviors, teams and groups seen so far, with their specs as Unity sends them."""
         found: dict[str, Behavior] = {}
-        for qualified, reader in self._readers.items():
+        for qualified, reader in self.readers.items():
             name, team = split_team(qualified)
-            known = found.get(name) or Behavior(name, reader.spec, teams=(), grouped=False)
-            found[name] = replace(
-                known,
-                teams=tuple(sorted({*(known.teams or ()), team})),
-                grouped=known.grouped or qualified in self._grouped,
-            )
+            known = found.get(name) or Behavior(name, reader.spec, grouped=self.grouped(name))
+            found[name] = replace(known, teams=tuple(sorted({*(known.teams or ()), team})))
         return found
 
-    def read_steps(
-        self, name: str, infos: Sequence[AgentInfoProto], spec: base_env.BehaviorSpec
-    ) -> Steps:
-        if name not in self._readers:
-            self._readers[name] = StepReader(
-                name, self._spec_as_sent(spec, infos[0]), self.package_version, self._upright_images
-            )
-        steps = self.decode(self._readers[name], infos)
-        if any(steps[0].group_id):
-            self._grouped.add(name)
-        return steps
+    def grouped(self, behavior: str) -> bool | None:
+        """Whether any of its agents has been in a group. None while it is too early to tell."""
+        if behavior in self._grouped:
+            return True
+        return False if self._steps_seen[behavior] >= _STEPS_TO_JOIN else None
+
+    def adopt_spec(
+        self, name: str, spec: base_env.BehaviorSpec, first: AgentInfoProto
+    ) -> base_env.BehaviorSpec:
+        if name not in self.readers:
+            images = Images.AS_SENT
+            if self._upright_images:
+                legacy = split_team(name)[0] in self._legacy_images
+                images = Images.AS_MLAGENTS if legacy else Images.AS_IN_GAME
+            sent = spec_as_sent(from_mlagents(spec), first.observations, self.package_version)
+            self.readers[name] = StepReader(name, sent, self.package_version, images)
+        return to_mlagents(self.readers[name].spec.upright) if self._upright_images else spec
+
+    def read_steps(self, name: str, infos: Sequence[AgentInfoProto]) -> Steps:
+        reader = self.readers[name]
+        self.action_rows.pop(name, None)
+        if merged := merge_repeats(infos):
+            infos, self.action_rows[name] = merged.infos, merged.action_rows
+            self.aborted_steps[reader.behavior].note(Sighting(merged.first_agent, self.step_number))
+            if self.aborted_steps[reader.behavior].count == 1:
+                self.link.log.look(settled=True)
+        decisions, terminals = self.decode(reader, infos)
+        if infos and reader.behavior not in self._grouped:
+            self._steps_seen[reader.behavior] += 1
+            if any(decisions.group_id) or any(terminals.group_id):
+                self._grouped.add(reader.behavior)
+        return decisions, terminals
 
     def decode(self, reader: StepReader, infos: Sequence[AgentInfoProto]) -> Steps:
         return reader.read(infos)
-
-    def _spec_as_sent(self, spec: base_env.BehaviorSpec, info: AgentInfoProto) -> BehaviorSpec:
-        ours = from_mlagents(spec)
-        sensors = []
-        for sensor, sent in zip(ours.observations, info.observations, strict=True):
-            if len(sensor.shape) == 3:
-                sensor = replace(sensor, compressed=bool(sent.compression_type))
-                if declares_channels_last(self.package_version):
-                    sensor = replace(sensor, properties=CHANNELS_LAST)
-            sensors.append(sensor)
-        return replace(ours, observations=tuple(sensors))
 
 
 class _UnwantedStats(StatsSideChannel):
@@ -130,14 +152,28 @@ def open_link(
     timeout: float = 60,
     arguments: Sequence[str] = (),
     log_file: str | os.PathLike[str] | None = None,
+    listen: str | None = None,
+    say: Say = say_on_stderr,
+    kept: OpenPort | None = None,
 ) -> Link:
     """Start listening. The build, if there is one, is launched by the `Connection` on this link."""
     if build is None:
-        return GrpcLink(EDITOR_PORT if port is None else port, timeout, None)
+        listener = kept and kept.listener
+        listener = listener or _listen(EDITOR_PORT if port is None else port, listen, False, say)
+        if kept:
+            kept.listener = listener
+        return EditorLink(listener, timeout, say, kept)
     port = BUILD_PORT if port is None else port
     executable = find_executable(os.fspath(build))
     launch = functools.partial(Build, executable, port, no_graphics, arguments, log_file)
-    return GrpcLink(port, timeout, launch)
+    return BuildLink(_listen(port, listen, True, say), timeout, launch, say)
+
+
+def _listen(port: int, address: str | None, loopback_too: bool, say: Say) -> Listener:
+    listener = Listener(port, address, loopback_too)
+    if (parsed := listening_address(address)) and not parsed.is_loopback:
+        say(f"Anyone who can reach port {port} on {parsed} can connect: there is no password.")
+    return listener
 
 
 def connect(
@@ -152,7 +188,11 @@ def connect(
     side_channels: Sequence[SideChannel] | None = None,
     num_areas: int = 1,
     upright_images: bool = False,
+    legacy_images: Container[str] = (),
+    listen: str | None = None,
+    say: Say = say_on_stderr,
+    kept: OpenPort | None = None,
 ) -> Connection:
     """Launch `build` or, without one, wait for Play in the Editor."""
-    link = open_link(build, port, no_graphics, timeout, arguments, log_file)
-    return Connection(link, seed, side_channels, num_areas, upright_images)
+    link = open_link(build, port, no_graphics, timeout, arguments, log_file, listen, say, kept)
+    return Connection(link, seed, side_channels, num_areas, upright_images, legacy_images)

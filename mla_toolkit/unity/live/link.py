@@ -1,5 +1,7 @@
 """The trainer's side of the conversation with a player, and what to say when it breaks off."""
 
+import math
+import sys
 import time
 from collections.abc import Callable
 
@@ -9,18 +11,35 @@ from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 from mlagents_envs.communicator_objects.unity_output_pb2 import UnityOutputProto
 
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.plain_text import printable
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP
+from mla_toolkit.unity.live import silence
 from mla_toolkit.unity.live.build import Build
+from mla_toolkit.unity.live.executable import is_il2cpp
 from mla_toolkit.unity.live.listener import GOODBYE, OK, Listener
+from mla_toolkit.unity.live.logs import Log
 from mla_toolkit.unity.live.player_errors import (
     MalformedStep,
     PlayerDied,
     PlayerQuit,
+    PlayerRestarted,
     PlayerSilent,
+    PlayerThrows,
 )
+
+FAREWELL = UnityMessageProto(header={"status": GOODBYE}).SerializeToString()
 
 _GLANCE = 0.2  # seconds between looks at the process; also how soon Windows sees Ctrl-C
 _SECONDS_TO_QUIT = 5.0
+_SECONDS_BETWEEN_LOOKS = 1.0  # at the log
+_LOOKS_AT_ABORTS = 4  # that each find new ones, before a silent player counts as stuck
+
+Say = Callable[[str], None]
+
+
+def say_on_stderr(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 class Link(Communicator):
@@ -31,130 +50,211 @@ class Link(Communicator):
     package_version = ""
     largest_message = 0  # in bytes
 
+    def __init__(self) -> None:
+        self.log = Log()
+
     def log_tail(self) -> str:
         return ""
 
-    def log_text(self) -> str:
-        return ""
+    def catch_up(self) -> UnityOutputProto | None:
+        """If the last exchange timed out and the player may yet answer, wait for that answer."""
+        return None
 
 
 class GrpcLink(Link):
-    """A link to the build that `launch` starts or, without one, to the Editor."""
+    windowed = True  # whether it has a window that can lose the focus
 
-    def __init__(self, port: int, timeout: float, launch: Callable[[], Build] | None) -> None:
-        self.port = port
+    def __init__(self, listener: Listener, timeout: float) -> None:
+        super().__init__()
+        self.port = listener.port
+        self._listener = listener
         self._timeout = timeout
-        self._launch = launch
-        self._build: Build | None = None
         self._greeted = False
         self._responsive = False
-        self._closed = False
         self._steps = 0
         self._decided = False
-        self._listener = Listener(port)
-        self.player = "The Editor"
+        self._latest = UnityOutputProto()
+        self._next_look = 0.0
 
     def initialize(self, inputs: UnityInputProto, poll_callback: object = None) -> UnityOutputProto:
-        if self._launch:
-            self._build = self._launch()
-            self.player = f"The build {self._build.name}"
-        hello = self._receive()
+        hello = self._await_hello()
         self._greeted = True
         self.package_version = hello.rl_initialization_output.package_version
-        if not hello.rl_initialization_output.communication_version:
-            raise MalformedStep(
-                f"{self.player} called without the ML-Agents handshake.",
-                "It may still be in an earlier session: stop it and start it again.",
-            )
         self._send(inputs)
-        self._receive()
+        self._receive(self._timeout)
         return hello
 
     def exchange(self, inputs: UnityInputProto, poll_callback: object = None) -> UnityOutputProto:
         self._send(inputs)
-        output = self._receive()
+        self._latest = output = self._receive(self._timeout)
         self._steps += 1
-        self._decided = self._decided or any(
-            not info.done for infos in output.rl_output.agentInfos.values() for info in infos.value
-        )
+        self._decided = self._decided or any(not done for done in _endings(output))
+        self._look_at_log()
         return output
 
-    def close(self) -> None:
-        if self._closed:
-            return
-        self._closed = True
-        try:
-            self._listener.close(UnityMessageProto(header={"status": GOODBYE}).SerializeToString())
-        finally:
-            if self._build:
-                self._build.stop(_SECONDS_TO_QUIT if self._responsive else 0)
+    def _await_hello(self) -> UnityOutputProto:
+        raise NotImplementedError
 
-    def log_tail(self) -> str:
-        return self._build.log_tail() if self._build else ""
+    def _quit(self) -> ToolkitError:
+        raise NotImplementedError
 
-    def log_text(self) -> str:
-        return self._build.log_text() if self._build else ""
+    def _restarted(self) -> ToolkitError:
+        raise NotImplementedError
+
+    def _absent_help(self) -> str:
+        raise NotImplementedError
+
+    def _stalled_help(self, agents_ended: bool) -> str:
+        raise NotImplementedError
+
+    def _check_alive(self) -> None:
+        """Raise if the player is known to be gone."""
 
     def _send(self, inputs: UnityInputProto) -> None:
         message = UnityMessageProto(unity_input=inputs)
         message.header.status = OK
         self._listener.reply(message.SerializeToString())
 
-    def _receive(self) -> UnityOutputProto:
-        data = self._wait()
+    def _receive(self, timeout: float) -> UnityOutputProto:
+        data = self._wait(timeout)
+        message = self._parse(data)
+        if message.header.status != OK:
+            self._listener.reply(FAREWELL)  # Unity is frozen until it has one
+            raise self._quit()
+        if self._greeted and is_hello(message.unity_output):
+            self._listener.put_back(data)
+            raise self._restarted()
+        return message.unity_output
+
+    def _parse(self, data: bytes) -> UnityMessageProto:
         self._responsive = True
         self.largest_message = max(self.largest_message, len(data))
         try:
-            message = UnityMessageProto.FromString(data)
+            return UnityMessageProto.FromString(data)
         except (DecodeError, UnicodeDecodeError) as error:
             raise MalformedStep(
                 f"What arrived on port {self.port} is not an ML-Agents message.",
                 "Another program may be calling this port. Choose another with --base-port.",
             ) from error
-        if message.header.status != OK:
-            raise PlayerQuit(
-                f"{self.player} quit {self._moment()}.{self.log_tail()}",
-                "Keep it running: look for Application.Quit, or for a Demonstration Recorder with"
-                " Num Steps To Record."
-                if self._build
-                else "Leave Play mode on until the command has finished.",
-            )
-        return message.unity_output
 
-    def _wait(self) -> bytes:
-        deadline = time.monotonic() + self._timeout
+    def _wait(self, timeout: float) -> bytes:
+        deadline, aborting = time.monotonic() + timeout, 0
+        aborts_before = self.log.aborts
         while (data := self._listener.receive(_GLANCE)) is None:
-            if self._build and (ending := self._build.ending()):
-                raise PlayerDied(
-                    f"{self.player} died {self._moment()}, with {ending}.{self.log_tail()}",
-                    "Start it by hand to see why. On a machine with no display, add --no-graphics.",
-                )
-            if time.monotonic() > deadline:
-                self._responsive = False
-                what, advice = self._diagnose_silence()
-                raise PlayerSilent(f"{self.player} {what}{self.log_tail()}", advice)
+            self._check_alive()
+            if timeout < math.inf:
+                aborting += self._look_at_log()
+                if time.monotonic() > deadline or aborting >= _LOOKS_AT_ABORTS:
+                    self._responsive = False
+                    self.log.look(settled=True)
+                    if self._greeted and self.log.aborts > aborts_before:
+                        raise PlayerThrows.of(self.player, self._steps, self.log)
+                    raise self._silence()
         return data
+
+    def _look_at_log(self) -> bool:
+        """Now and then. Returns whether it told of newly aborted steps."""
+        if time.monotonic() < self._next_look:
+            return False
+        before = self.log.aborts
+        self.log.look()
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        return self._greeted and self.log.aborts > before
 
     def _moment(self) -> str:
         return f"at step {self._steps}" if self._greeted else "before it connected"
 
-    def _diagnose_silence(self) -> tuple[str, str]:
+    def _silence(self) -> PlayerSilent:
         waited = f"{self._timeout:g} s"
         if not self._greeted:
-            advice = (
-                "Check that its first scene has an agent and waits for no click."
-                if self._build
-                else "Press Play after starting this command, in a scene with an agent."
+            what = f"did not connect to port {self.port} within {waited}."
+            advice = self._absent_help()
+        elif not self._decided:
+            what = f"connected, but no agent asked for a decision in {waited}."
+            advice = silence.undecided_help(NO_DECISIONS_HELP, self.windowed)
+        else:
+            endings = _endings(self._latest)
+            ended = bool(endings) and all(endings)
+            what = f"stopped responding at step {self._steps}: nothing came for {waited}. " + (
+                "Its last message only ended episodes, so its agents may have stopped deciding."
+                if ended
+                else "It is paused or hangs, or its agents stopped asking for decisions."
             )
-            return (
-                f"did not connect to port {self.port} within {waited}.",
-                f"{advice} If it only starts slowly, raise --timeout-wait.",
+            advice = self._stalled_help(ended)
+        return PlayerSilent(f"{self.player} {what}", advice, quote=self.log_tail())
+
+
+class BuildLink(GrpcLink):
+    """A link to the build that `launch` starts."""
+
+    def __init__(
+        self, listener: Listener, timeout: float, launch: Callable[[], Build], say: Say
+    ) -> None:
+        super().__init__(listener, timeout)
+        self._launch = launch
+        self._say = say
+        self._build: Build | None = None
+        self._il2cpp = False
+
+    def close(self) -> None:
+        build, self._build = self._build, None
+        try:
+            self._listener.close(FAREWELL)
+            self.log.look(settled=True)
+        finally:
+            if build:
+                build.stop(_SECONDS_TO_QUIT if self._responsive else 0)
+
+    def log_tail(self) -> str:
+        return self._build.log_tail() if self._build else ""
+
+    def _await_hello(self) -> UnityOutputProto:
+        self._build = build = self._launch()
+        self.player, self.log, self.windowed = f"The build {build.name}", build.log, build.windowed
+        self._il2cpp = is_il2cpp(build.executable)
+        if self._il2cpp:
+            self._say(f"{self.player} is unlikely to connect. {silence.IL2CPP}")
+        if not is_hello(hello := self._receive(self._timeout)):
+            raise MalformedStep(
+                f"{self.player} called without the ML-Agents handshake.",
+                "It may still be in an earlier session: stop it and start it again.",
             )
-        if not self._decided:
-            return f"connected, but no agent asked for a decision in {waited}.", NO_DECISIONS_HELP
-        return (
-            f"stopped responding at step {self._steps}: nothing came for {waited}. It hangs, is"
-            " paused, or its agents no longer ask for decisions.",
-            "Look for an endless loop, for Time.timeScale = 0 and for agents that were disabled."
-            " If a step can take this long, raise --timeout-wait.",
+        return hello
+
+    def _check_alive(self) -> None:
+        if self._build and (ending := self._build.ending()):
+            raise PlayerDied(
+                f"{self.player} died {self._moment()}, with {ending}.",
+                silence.IL2CPP
+                if self._il2cpp and not self._greeted
+                else "Start it by hand to see why. Without a display, add --no-graphics.",
+                quote=self.log_tail(),
+            )
+
+    def _quit(self) -> ToolkitError:
+        return PlayerQuit(
+            f"{self.player} quit {self._moment()}.",
+            "Keep it running: look for Application.Quit, or for a Demonstration Recorder with Num"
+            " Steps To Record.",
+            quote=self.log_tail(),
         )
+
+    def _restarted(self) -> ToolkitError:
+        return PlayerRestarted(
+            f"{self.player} sent a second handshake {self._moment()}.",
+            f"Look for a call of Academy.Dispose, or for another player on port {self.port}.",
+        )
+
+    def _absent_help(self) -> str:
+        return silence.build_absent_help(self._il2cpp, self.windowed)
+
+    def _stalled_help(self, agents_ended: bool) -> str:
+        return silence.stalled_help(False, self.windowed, agents_ended)
+
+
+def is_hello(output: UnityOutputProto) -> bool:
+    return bool(output.rl_initialization_output.communication_version)
+
+
+def _endings(output: UnityOutputProto) -> list[bool]:
+    return [info.done for infos in output.rl_output.agentInfos.values() for info in infos.value]

@@ -1,6 +1,7 @@
-"""The gRPC server that Unity calls, on loopback only."""
+"""The gRPC server that Unity calls, on loopback unless another address is asked for."""
 
 import errno
+import ipaddress
 import queue
 import socket
 import sys
@@ -23,11 +24,13 @@ _LARGEST_MESSAGE = 512 * 2**20
 class Listener:
     """Hands each of the player's calls to `receive`, and holds it open until `reply`."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, address: str | None = None, loopback_too: bool = False) -> None:
+        self.port = port
+        self._put_back: bytes | None = None
         self._calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._last_reply: bytes | None = None
-        addresses = _free_loopback_addresses(port)
+        addresses = _free_addresses(port, address, loopback_too)
         method = grpc.unary_unary_rpc_method_handler(self._exchange)
         self._worker = _DaemonWorker()
         self._server = grpc.server(
@@ -39,24 +42,37 @@ class Listener:
             ],
         )
         try:
-            for address in addresses:
-                self._server.add_insecure_port(address)
+            for each in addresses:
+                self._server.add_insecure_port(each)
         except RuntimeError as error:
             self._worker.shutdown()
             raise _port_in_use(port) from error
         self._server.start()
 
     def receive(self, seconds: float) -> bytes | None:
+        if (call := self._put_back) is not None:
+            self._put_back = None
+            return call
         try:
             return self._calls.get(timeout=seconds)
         except queue.Empty:
             return None
+
+    @property
+    def has_call(self) -> bool:
+        return self._put_back is not None or not self._calls.empty()
+
+    def put_back(self, call: bytes) -> None:
+        """Leave the open call for the next `receive`."""
+        self._put_back = call
 
     def reply(self, message: bytes) -> None:
         self._replies.put(message)
 
     def close(self, last_reply: bytes) -> None:
         """Answer the open call, and any that is on its way, then free the port."""
+        if self._last_reply is not None:
+            return
         self._last_reply = last_reply
         self._replies.put(last_reply)
         self._server.stop(grace=0.5).wait(5)
@@ -91,15 +107,42 @@ class _DaemonWorker(Executor):
             future.set_result(call())
 
 
-def _free_loopback_addresses(port: int) -> list[str]:
-    """Unity dials "localhost", which may resolve to either family."""
+def listening_address(text: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """None stands for loopback in both families."""
+    if text is None or text.lower() == "localhost":
+        return None
+    try:
+        return ipaddress.ip_address(text.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        raise ToolkitError(
+            f"--listen {text} is not an IP address.",
+            "Give an address of this machine without a port, or 0.0.0.0 for all of them. The port"
+            " goes in --base-port.",
+        ) from None
+
+
+def _free_addresses(port: int, wanted: str | None, loopback_too: bool) -> list[str]:
     if not 0 < port < 65536:
         raise ToolkitError(f"{port} is not a port.", "Give --base-port a number from 1 to 65535.")
+    if (address := listening_address(wanted)) is None:
+        return _free_loopback_addresses(port)
+    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+    if not _can_bind(family, str(address), port):
+        raise _not_ours(str(address))
+    asked = f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
+    if loopback_too and not address.is_unspecified:
+        return list(dict.fromkeys([asked, *_free_loopback_addresses(port)]))
+    return [asked]
+
+
+def _free_loopback_addresses(port: int) -> list[str]:
+    """Unity dials "localhost", which may resolve to either family."""
     if sys.platform != "linux":
         # Elsewhere loopback can be bound while a trainer holds the port on every interface.
         _can_bind(socket.AF_INET6, "::", port)
     _can_bind(socket.AF_INET, "127.0.0.1", port)
-    return [f"127.0.0.1:{port}", *[f"[::1]:{port}"] * _can_bind(socket.AF_INET6, "::1", port)]
+    has_ipv6 = _can_bind(socket.AF_INET6, "::1", port)
+    return [f"127.0.0.1:{port}", f"[::1]:{port}"] if has_ipv6 else [f"127.0.0.1:{port}"]
 
 
 def _can_bind(family: socket.AddressFamily, host: str, port: int) -> bool:
@@ -114,10 +157,19 @@ def _can_bind(family: socket.AddressFamily, host: str, port: int) -> bool:
             raise _port_in_use(port) from error
         if family == socket.AF_INET6:
             return False
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise _not_ours(host) from error
         raise ToolkitError(
             f"Cannot listen on port {port}: {error.strerror}.", "Choose another with --base-port."
         ) from error
     return True
+
+
+def _not_ours(address: str) -> ToolkitError:
+    return ToolkitError(
+        f"Cannot listen on {address}: this machine has no such address.",
+        "Give --listen the address by which the player reaches this machine, not the player's.",
+    )
 
 
 def _port_in_use(port: int) -> ToolkitError:

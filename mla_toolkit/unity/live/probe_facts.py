@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
+from mla_toolkit.unity.live.complaints import Complaint
 
 if TYPE_CHECKING:
     import numpy as np
@@ -59,6 +60,17 @@ class SensorFacts:
     sensor: ObservationSpec
     values: Values
     misfit: Trouble
+    only_red: bool = False  # it may be a one-channel grid, of which we saw a third
+
+
+@dataclass
+class Results:
+    """How episodes ended for self-play, which goes by the sign of their last reward."""
+
+    wins: int = 0
+    losses: int = 0
+    draws: int = 0
+    teams: set[int] = field(default_factory=set)  # that had any
 
 
 @dataclass(frozen=True)
@@ -78,6 +90,10 @@ class BehaviorFacts:
     wrong_mask_length: Trouble
     blocked_branches: tuple[Trouble, ...]
     forced_share: float | None
+    mean_return: float | None = None
+    mean_group_return: float | None = None  # over the episodes of groups
+    results: Results = field(default_factory=Results)
+    aborted_steps: Trouble = field(default_factory=Trouble)
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -89,6 +105,9 @@ class BehaviorFacts:
             "sensors": [{"name": s.sensor.name, **s.values.as_dict()} for s in self.sensors],
             "reward": self.reward.as_dict(),
             "group_reward": self.group_reward.as_dict(),
+            "mean_return": self.mean_return,
+            "mean_group_return": self.mean_group_return,
+            "aborted_steps": self.aborted_steps.count,
         }
 
 
@@ -102,6 +121,8 @@ class Probe:
     samples: Mapping[str, list[np.ndarray]]
     largest_message: int  # bytes
     player_log: str
+    complaints: Mapping[Complaint, int] = field(default_factory=dict)  # how often each was logged
+    stuck: bool = False  # it ended early, because an exception aborted every step
 
     def as_dict(self) -> dict[str, Any]:
         return {

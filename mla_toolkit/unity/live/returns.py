@@ -21,6 +21,7 @@ class Steps(Protocol):
 class GroupEpisode:
     """It ends when no member is left playing."""
 
+    id: int
     reward: float = 0.0
     ended: bool = False
     whole: bool = True
@@ -37,6 +38,7 @@ class Episode:
     ended: bool = False
     whole: bool = True  # False if it began with the zero action that Unity plays after a reset
     last_reward: float = 0.0  # own and group's together, which self-play takes for the result
+    agent: int = field(default=0, compare=False)
     group: GroupEpisode | None = field(default=None, compare=False)
 
 
@@ -64,6 +66,11 @@ class Returns:
         self._ended_since_reset.clear()
         self._just_reset = True
 
+    def forget(self, agent: int) -> None:
+        """Drop an agent that vanished without a terminal, and its group if no one else is in it."""
+        if episode := self._episodes.pop(agent, None):
+            self._leave(agent, episode, News([], [], []))
+
     def observe(self, decisions: Steps, terminals: Steps) -> News:
         """Count one message. Endings come first: an agent can end and start again in one."""
         news = News([], [], [])
@@ -87,7 +94,7 @@ class Returns:
     def _start(self, agent: int) -> Episode:
         self._highest_id = max(self._highest_id, agent)
         whole = agent > self._last_id_at_reset or agent in self._ended_since_reset
-        self._episodes[agent] = Episode(whole=whole)
+        self._episodes[agent] = Episode(whole=whole, agent=agent)
         return self._episodes[agent]
 
     def _end(self, rows: list[_Row], news: News) -> None:
@@ -119,7 +126,7 @@ class Returns:
                 self._leave(agent, episode, news)
 
     def _join(self, agent: int, episode: Episode, group_id: int, shared: float, news: News) -> None:
-        group = self._groups.get(group_id) or GroupEpisode(whole=episode.whole)
+        group = self._groups.get(group_id) or GroupEpisode(group_id, whole=episode.whole)
         if agent not in group.members:
             self._leave(agent, episode, news)
             episode.group = self._groups[group_id] = group
@@ -131,7 +138,7 @@ class Returns:
             if not group.members:
                 group.ended = True
                 news.ended_groups.append(group)
-                self._groups = {key: each for key, each in self._groups.items() if not each.ended}
+                del self._groups[group.id]
 
 
 def _rows(steps: Steps) -> Iterator[_Row]:

@@ -8,75 +8,22 @@ from typing import Any
 import numpy as np
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
-from mlagents_envs.communicator_objects.observation_pb2 import ObservationProto
-from mlagents_envs.exception import UnityObservationException
 
-from mla_toolkit.config.package_versions import declares_channels_last, scrambles_raw_images
-from mla_toolkit.specs import BehaviorSpec, ObservationSpec
+from mla_toolkit.specs import BehaviorSpec, split_team
 from mla_toolkit.unity.advice import SAME_SENSORS_HELP
 from mla_toolkit.unity.live.player_errors import MalformedStep
-from mla_toolkit.upstream.environment import Steps, decode_png
+from mla_toolkit.unity.live.sensor_reader import Images, Misfit, SensorReader
+from mla_toolkit.upstream.environment import Steps
 
 _MOST_VALUES = 100_000_000
-
-
-class Misfit(Exception):
-    """An observation does not fit its sensor. The text completes "the agent sent ..."."""
-
-
-class SensorReader:
-    def __init__(self, sensor: ObservationSpec, package_version: str, upright: bool) -> None:
-        self.sensor = sensor
-        self._declared = list(sensor.shape)
-        self._size = math.prod(sensor.shape)
-        image = len(sensor.shape) == 3
-        self._channels_last = image and (
-            sensor.channels_last or declares_channels_last(package_version)
-        )
-        self._transposes = upright and self._channels_last
-        self._unscrambles = upright and image and scrambles_raw_images(package_version)
-
-    def read(self, observation: ObservationProto) -> np.ndarray | list[float]:
-        """One agent's values, for `stack`."""
-        if observation.shape[:] != self._declared:
-            raise Misfit(f"shape {observation.shape[:]} instead of {self._declared}")
-        if observation.compression_type:
-            return self._read_png(observation)
-        values = observation.float_data.data[:]
-        if len(values) != self._size:
-            raise Misfit(f"{len(values)} values for shape {self._declared}")
-        if len(self._declared) < 3:
-            return values
-        array = np.array(values, dtype=np.float32)
-        if self._unscrambles and not self._channels_last:
-            channels, height, width = self._declared
-            return array.reshape(height, width, channels).transpose(2, 0, 1)
-        return array.reshape(self._declared)
-
-    def stack(self, rows: Sequence[np.ndarray | list[float]]) -> np.ndarray:
-        batch = np.array(rows, dtype=np.float32).reshape(len(rows), *self._declared)
-        return np.ascontiguousarray(batch.transpose(0, 3, 1, 2)) if self._transposes else batch
-
-    def _read_png(self, observation: ObservationProto) -> np.ndarray:
-        mapping = observation.compressed_channel_mapping[:]
-        try:
-            channels = self._declared[-1 if self._channels_last else 0]
-            image = decode_png(observation.compressed_data, channels, mapping)
-        except Exception as error:  # Pillow has no one type for a damaged image
-            reason = f" ({error})" if isinstance(error, UnityObservationException) else ""
-            raise Misfit(f"a PNG that cannot be decoded{reason}") from error
-        if self._channels_last:
-            image = np.moveaxis(image, 0, -1)
-        if list(image.shape) != self._declared:
-            raise Misfit(f"a PNG of shape {list(image.shape)} instead of {self._declared}")
-        return image
 
 
 class StepReader:
     """Decodes the messages of one behavior."""
 
-    def __init__(self, name: str, spec: BehaviorSpec, package_version: str, upright: bool) -> None:
+    def __init__(self, name: str, spec: BehaviorSpec, package_version: str, images: Images) -> None:
         self.name = name
+        self.behavior, _ = split_team(name)
         self.spec = spec
         for sensor in spec.observations:
             if min(sensor.shape, default=-1) < 0 or math.prod(sensor.shape) > _MOST_VALUES:
@@ -84,7 +31,7 @@ class StepReader:
                     f"The sensor {sensor.name} of {name} declares the shape {list(sensor.shape)}.",
                     f"A sensor has from 0 to {_MOST_VALUES:,} values: check its ObservationSpec.",
                 )
-        self.sensors = [SensorReader(s, package_version, upright) for s in spec.observations]
+        self.sensors = [SensorReader(s, package_version, images) for s in spec.observations]
         self._mask_length = sum(spec.branches)
         edges = [0, *itertools.accumulate(spec.branches)]
         self._branches = [slice(*pair) for pair in itertools.pairwise(edges)]
@@ -109,6 +56,9 @@ class StepReader:
             try:
                 rows.append(reader.read(observations[index]))
             except Misfit as misfit:
+                if fault := misfit.fault:
+                    problem = f"Sensor {reader.sensor.name} of {self.name} {fault.problem}"
+                    raise MalformedStep(problem, fault.help) from misfit
                 what = f"{misfit} in sensor {reader.sensor.name} (obs_{index})"
                 raise self._malformed(info, what) from misfit
         return rows

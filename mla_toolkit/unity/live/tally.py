@@ -1,7 +1,7 @@
 """Running counts of what a probe sees, in memory that does not grow with the number of steps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
@@ -10,12 +10,15 @@ from mla_toolkit.specs import split_team
 from mla_toolkit.unity.live.probe_facts import (
     BehaviorFacts,
     Index,
+    Results,
     SensorFacts,
     Sighting,
     Trouble,
     Values,
 )
-from mla_toolkit.unity.live.steps import Misfit, StepReader
+from mla_toolkit.unity.live.returns import News
+from mla_toolkit.unity.live.sensor_reader import Misfit
+from mla_toolkit.unity.live.steps import StepReader
 
 _MOST_LISTED_INDICES = 8
 _MOST_SAMPLES = 256
@@ -112,6 +115,7 @@ class BehaviorTally:
         self._agents: set[int] = set()
         self._playing: set[int] = set()  # agents that have decided in their current episode
         self._decisions = self._episodes = self._interrupted = 0
+        self._returns, self._group_returns, self._results = _Mean(), _Mean(), Results()
         self.sample = _Sample(sum(math.prod(sensor.shape) for sensor in sensors), rng)
 
     def add(self, infos: Infos, masks: Sequence[np.ndarray], step: int) -> None:
@@ -120,7 +124,19 @@ class BehaviorTally:
         self._add_observations(infos, step)
         self._add_masks([info for info in infos if not info.done], masks, step)
 
-    def facts(self) -> BehaviorFacts:
+    def add_endings(self, news: News, interrupted: Collection[int], team: int) -> None:
+        """`interrupted` are agent ids. As in self-play, those and early leavers have no result."""
+        for group in news.ended_groups:
+            self._group_returns.add(group.reward)
+        for episode in news.ended:
+            self._returns.add(episode.reward)
+            if episode.agent not in interrupted and (not episode.group or episode.group.ended):
+                self._results.wins += episode.last_reward > 0
+                self._results.losses += episode.last_reward < 0
+                self._results.draws += episode.last_reward == 0
+                self._results.teams.add(team)
+
+    def facts(self, aborted_steps: Trouble) -> BehaviorFacts:
         spec = self.reader.spec
         forced = [n for n, size in zip(self._forced, spec.branches, strict=True) if size > 1]
         return BehaviorFacts(
@@ -132,8 +148,10 @@ class BehaviorTally:
             episodes=self._episodes,
             interrupted=self._interrupted,
             sensors=tuple(
-                SensorFacts(at, sensor, self._sensors[at].values(), self._misfits[at])
-                for at, sensor in enumerate(spec.observations)
+                SensorFacts(
+                    at, each.sensor, self._sensors[at].values(), self._misfits[at], each.only_red
+                )
+                for at, each in enumerate(self.reader.sensors)
             ),
             reward=self._reward.values(),
             group_reward=self._group_reward.values(),
@@ -141,6 +159,10 @@ class BehaviorTally:
             wrong_mask_length=self._wrong_mask_length,
             blocked_branches=tuple(self._blocked),
             forced_share=max(forced) / self._decisions if forced and self._decisions else None,
+            mean_return=self._returns.value,
+            mean_group_return=self._group_returns.value,
+            results=self._results,
+            aborted_steps=aborted_steps,
         )
 
     def _add_rewards(self, infos: Infos, step: int) -> None:
@@ -180,7 +202,9 @@ class BehaviorTally:
                 rows.append(reader.read(info.observations[position]))
                 fitting.append(info)
             except Misfit as misfit:
-                self._misfits[position].note(Sighting(info.id, step, info.done, detail=str(misfit)))
+                if not misfit.fault:  # those are judged from the spec, under their own rules
+                    sighting = Sighting(info.id, step, info.done, detail=str(misfit))
+                    self._misfits[position].note(sighting)
         batch = reader.stack(rows)
         self._sensors[position].add(batch, fitting, step)
         return batch
@@ -196,6 +220,18 @@ class BehaviorTally:
             if branches[branch]:  # a branch of size 0 is a fault of the spec
                 for row in np.flatnonzero(legal == 0):
                     self._blocked[branch].note(Sighting(deciding[row].id, step))
+
+
+class _Mean:
+    def __init__(self) -> None:
+        self.value: float | None = None
+        self._count = 0
+
+    def add(self, number: float) -> None:
+        self._count += 1
+        self.value = (
+            number if self.value is None else self.value + (number - self.value) / self._count
+        )
 
 
 class _Sample:
