@@ -43,10 +43,12 @@ def main() -> None:
     else:
         expect(2, "needs onnxruntime", "mla-onnx", "check", model)
 
-    expect(2, "mlagents-envs", "mla-validate", CONFIG, "--mock", "racecar")
-    expect(2, "mlagents-envs", "mla-mock", "racecar")
-    expect(2, "needs mlagents", "mla-learn", CONFIG, "--mock", "racecar-fixed")
-    expect(2, "needs mlagents", "mla-onnx", "export", next(CORPUS.rglob("*.pt")), "-o", "out.onnx")
+    advice = "mla-setup"
+    expect(2, advice, "mla-validate", CONFIG, "--mock", "racecar")
+    expect(2, advice, "mla-mock", "racecar")
+    expect(2, advice, "mla-learn", CONFIG, "--mock", "racecar-fixed")
+    expect(2, advice, "mla-onnx", "export", next(CORPUS.rglob("*.pt")), "-o", "out.onnx")
+    expect(0, "mlagents==1.1.0", "mla-setup", "--dry-run")
 
 
 if __name__ == "__main__":

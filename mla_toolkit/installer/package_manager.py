@@ -8,10 +8,9 @@ import sys
 import sysconfig
 import tempfile
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from mla_toolkit.dependencies import NEWEST_TESTED_PYTHON
+from mla_toolkit.dependencies import NEWEST_TESTED_PYTHON, installed_version
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.commands import command
 from mla_toolkit.installer.plan import MLAGENTS, Step
@@ -107,7 +106,7 @@ class PackageManager:
 
 
 def find_package_manager() -> PackageManager:
-    if find_spec("pip"):
+    if installed_version("pip"):
         return PackageManager()
     # `uv run` names its own executable in UV.
     for name in (os.environ.get("UV"), os.path.join(sysconfig.get_path("scripts"), "uv"), "uv"):

@@ -4,6 +4,7 @@ mla-setup runs this module in a process of its own, in an empty folder.
 """
 
 import sys
+from importlib import import_module
 from pathlib import Path
 
 from mla_toolkit.api.learn import learn
@@ -25,6 +26,7 @@ behaviors:
 def main() -> int | str:
     config = Path("config.yaml")
     config.write_text(_CONFIG, encoding="utf-8")
+    import_module("mlagents.trainers.learn")  # mlagents-learn must start too
     try:
         outcome = learn(config, {"run_id": "self-test", "seed": 0}, mock="hybrid", validate=False)
         if not outcome.finished or outcome.behaviors["Agent"].model is None:

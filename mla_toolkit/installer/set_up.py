@@ -18,6 +18,12 @@ def set_up(say: Say, dry_run: bool = False, force: bool = False) -> None:
     """With `force`, install even where an mlagents works. Raises `ToolkitError` on failure."""
     installed = read_installation()
     say(f"Checking Python {'.'.join(map(str, installed.python))} at {sys.executable}")
+    failure = None
+    if _looks_complete(installed) and not (force or dry_run):
+        failure = _self_test(say)
+        if failure is None:
+            _say_ready(installed, say, changed=False)
+            return
     steps = plan.plan_install(installed) if force else _needed_steps(installed, say)
     if steps:
         _install(steps, installed, say, dry_run)
@@ -25,10 +31,21 @@ def set_up(say: Say, dry_run: bool = False, force: bool = False) -> None:
         say("mlagents loads here, so there is nothing to install.")
     if dry_run:
         return
-    say("Self-test: training on the mock, and verifying the exported model")
-    if failure := trials.why_not_training():
+    if steps:
+        failure = _self_test(say)
+    if failure:
         raise _failed_self_test(failure, changed=bool(steps))
-    _say_ready(read_installation(), say, changed=bool(steps))
+    _say_ready(read_installation(), say, changed=True)
+
+
+def _looks_complete(installed: Installation) -> bool:
+    has_torch = "torch" in installed.packages
+    return has_torch and plan.envs_match(installed) and not plan.old_mlagents(installed)
+
+
+def _self_test(say: Say) -> str | None:
+    say("Self-test: training on the mock, and verifying the exported model")
+    return trials.why_not_training()
 
 
 def _needed_steps(installed: Installation, say: Say) -> list[plan.Step]:
@@ -42,7 +59,7 @@ def _needed_steps(installed: Installation, say: Say) -> list[plan.Step]:
                 " toolkit`, activate it, install mla-toolkit there, and run mla-setup.",
             )
         say(f"{name} does not start here, so mlagents 1.1.0 takes its place.")
-    elif plan.envs_match(installed) and "torch" in installed.packages:
+    elif _looks_complete(installed):
         failure = trials.why_not_loading()
         if failure is None:
             return plan.plan_additions(installed)

@@ -109,23 +109,27 @@ def _numpy_with_wide_sums() -> dict[str, object]:
     return {"numpy": Overlay(numpy, sum=wide_sum)}
 
 
-def _discount_in_float64(module: ModuleType) -> None:
-    """Discounted sums grow through float32 scalars times `gamma`: a float64 until numpy 2."""
+def _discount_as_numpy_1(module: ModuleType) -> None:
+    """Discounted sums multiply float32 scalars by a Python float: a float64 until numpy 2.
+
+    POCA also stores an array of one value as an element, which numpy 2.5 refuses.
+    """
     import numpy
 
     discount_rewards, lambda_return = module.discount_rewards, module.lambda_return
 
     @functools.wraps(discount_rewards)
-    def wide_discount_rewards(r: Any, gamma: float = 0.99, *args: Any, **kwargs: Any) -> Any:
-        return discount_rewards(r, numpy.float64(gamma), *args, **kwargs)
+    def discount(r: Any, gamma: float = 0.99, value_next: Any = 0.0) -> Any:
+        return discount_rewards(r, numpy.float64(gamma), value_next)
 
     @functools.wraps(lambda_return)
-    def wide_lambda_return(
-        r: Any, value_estimates: Any, gamma: float = 0.99, *args: Any, **kwargs: Any
+    def returns(
+        r: Any, value_estimates: Any, gamma: float = 0.99, lambd: float = 0.8, value_next: Any = 0.0
     ) -> Any:
-        return lambda_return(r, value_estimates, numpy.float64(gamma), *args, **kwargs)
+        last = numpy.squeeze(value_next)
+        return lambda_return(r, value_estimates, gamma, numpy.float64(lambd), last)
 
-    vars(module).update(discount_rewards=wide_discount_rewards, lambda_return=wide_lambda_return)
+    vars(module).update(discount_rewards=discount, lambda_return=returns)
 
 
 def _trainers(*names: str) -> tuple[str, ...]:
@@ -161,6 +165,6 @@ PATCHES = (
     Patch(
         _trainers("trainer.trainer_utils"),
         lambda: _numpy_is_at_least(2),
-        amend=_discount_in_float64,
+        amend=_discount_as_numpy_1,
     ),
 )
