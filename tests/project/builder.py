@@ -6,12 +6,23 @@ import json
 import struct
 from dataclasses import dataclass
 
-from mla_toolkit.rules.project.checks import check_project
+from mla_toolkit.api.project import validate_project
+from mla_toolkit.config.trainer_config import load_config
+from mla_toolkit.facts import gather_facts
+from mla_toolkit.findings import Rule
+from mla_toolkit.rules.behavior import actions, names, sensors, teams
 from mla_toolkit.unity.project import guids
 from mla_toolkit.unity.project.reader import read_project
+from mla_toolkit.unity.project.selection import Wanted, select
 
 HEADER = "%YAML 1.1\n%TAG !u! tag:unity3d.com,2011:\n"
 USINGS = "using UnityEngine;\nusing Unity.MLAgents;\n"
+SPEC_RULES = {
+    rule.name
+    for module in (actions, names, sensors, teams)
+    for rule in vars(module).values()
+    if isinstance(rule, Rule)
+}
 
 
 def guid_of(name):
@@ -152,6 +163,23 @@ class Game:
     def code(self, name, body, base="Agent"):
         return self.asset(f"{name}.cs", f"{USINGS}public class {name} : {base}\n{{\n{body}\n}}\n")
 
+    def settings(self, name, text):
+        self.write(f"ProjectSettings/{name}.asset", f"{HEADER}--- !u!1 &1\n{name}:\n{text}")
+
+    def build(self, *scenes, more=""):
+        entries = "".join(f"  - enabled: 1\n    path: Assets/{scene}\n" for scene in scenes)
+        self.settings("EditorBuildSettings", f"  m_Scenes:\n{entries}{more}")
+
+    def played(self, scene, day=0, trained=False, package="3.0.0"):
+        """Leave the timers that the package writes when Play stops."""
+        metadata = {
+            "start_time_seconds": str(1_750_000_000 + day * 86_400),
+            "com.unity.ml-agents_version": package,
+        }
+        children = {"AgentInfo.ToProto" if trained else "AgentAct": {"count": 1}}
+        timers = json.dumps({"children": children, "metadata": metadata})
+        self.write(f"Assets/ML-Agents/Timers/{scene}_timers.json", timers)
+
     def save(self):
         for file in self._files:
             self.asset(file.name, file.text)
@@ -167,11 +195,29 @@ class Game:
     def sensors(self):
         return [(sensor.name, sensor.shape) for sensor in self.behavior().spec.observations]
 
-    def check(self, *names, trainer="ppo", parameters=(), mlagents="1.1.0"):
-        project = self.read()
-        selection = project.select(names or ["Racecar"])
-        places = dict.fromkeys(parameters)
-        return check_project(project, selection, lambda name: trainer, places, mlagents)
+    def selection(self, *names):
+        return select(self.read(), Wanted(names, has_config=bool(names)))
+
+    def check(self, *names, **options):
+        """Without the rules about a spec against a config, so that a test's agent can be bare."""
+        return self.report(*names, **options).without(SPEC_RULES)
+
+    def report(self, *names, trainer="ppo", parameters=(), mlagents="1.1.0", **options):
+        """Against a config for these behaviors. `options` are all_scenes, settings and top."""
+        settings = {"trainer_type": trainer, **options.get("settings", {})}
+        config = {
+            "behaviors": dict.fromkeys(names or ["Racecar"], settings),
+            **options.get("top", {}),
+        }
+        if parameters:
+            config["environment_parameters"] = dict.fromkeys(parameters, 1.0)
+        path = self.root.parent / "trainer.yaml"
+        path.write_text(json.dumps(config, indent=2), encoding="utf-8")
+        facts = gather_facts(load_config(path), source_follows=True)
+        return validate_project(facts, self.read(), mlagents, options.get("all_scenes", False))
+
+    def check_alone(self, mlagents="1.1.0"):
+        return validate_project(None, self.read(), mlagents)
 
     def found(self, *names, **options):
         """Each finding as "severity rule"."""

@@ -36,6 +36,9 @@ def test_bad_files_do_not_hide_the_good_ones(game):
     game.asset("Old.unity", BINARY)
     game.asset("Older.unity", BINARY)
     game.file("Merged.prefab").text += CONFLICT
+    assert game.found() == ["error merge-conflict"]
+    assert any("Older.unity and Old.unity" in item for item in game.check().unchecked)
+    game.build("Old.unity")
     assert game.found() == ["error merge-conflict", "warning unreadable-asset"]
 
 

@@ -1,5 +1,7 @@
+import pkgutil
 from collections import Counter
 from functools import cache
+from importlib import import_module
 
 import pytest
 
@@ -7,14 +9,15 @@ from mla_toolkit.api.validate import validate
 from mla_toolkit.findings import Rule, Severity
 from mla_toolkit.models.fit import misfits
 from mla_toolkit.models.reading import read_model
-from mla_toolkit.rules.project import script_flow, script_spec
+from mla_toolkit.rules import project as project_rules
 from mla_toolkit.sources import SourceRequest
 from mla_toolkit.unity.project.reader import read_project
 
 SCRIPT_RULES = {
     rule.name
-    for module in (script_flow, script_spec)
-    for rule in vars(module).values()
+    for module in pkgutil.iter_modules(project_rules.__path__)
+    if module.name.startswith("script_")
+    for rule in vars(import_module(f"{project_rules.__name__}.{module.name}")).values()
     if isinstance(rule, Rule)
 }
 
@@ -39,7 +42,8 @@ def test_computed_specs_equal_the_assigned_models(corpus):
         ("hide-n-seek", "Assets/Policies/hidenseek.yaml", set()),
         ("jumping-cars", None, set()),
         ("lstm-seeker", "training.yaml", set()),
-        ("mapa-taxi", "config/ppo/Taxi.yaml", set()),
+        # It has a grid sensor, and the path of its package says release_20.
+        ("mapa-taxi", "config/ppo/Taxi.yaml", {"image-channel-order"}),
         ("pillars", "PillarGame/Configs/sac.yaml", set()),
         ("shooter", "Config/mlagents.yml", set()),
         # Its agents were left on Inference Only.

@@ -176,7 +176,7 @@ def test_a_prefab_that_a_script_spawns_belongs_to_its_scene(game):
     game.file("Unused.prefab").agent(branches=[4])
     scene = game.file()
     scene.script(scene.game_object("Spawner"), "f" * 32, prefab=reference(5, "Kart.prefab"))
-    (behavior,) = game.read().select(["Racecar"]).variants
+    (behavior,) = game.selection("Racecar").variants
     assert (behavior.spec.branches, behavior.teams) == ((1,), None)
 
 

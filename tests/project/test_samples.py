@@ -69,9 +69,13 @@ def test_every_asset_has_its_own_meta_and_every_reference_resolves():
     assert read_project(SAMPLES).problems == ()
 
 
+def test_the_samples_run_in_the_background():
+    assert read_project(SAMPLES).settings.run_in_background.raw == "1"
+
+
 def test_the_menu_item_reads_keys_that_the_report_has(capsys):
     code = (ASSETS / "Editor" / "ValidateSceneMenu.cs").read_text(encoding="utf-8")
-    _, findings, report = validate(capsys, SAC, "--project", SAMPLES)
+    _, findings, report = validate(capsys, SAC, "--project", SAMPLES, "--all-scenes")
     fields = set(re.findall(r"public [\w\[\]]+ @?(\w+);", code))
     assert {"findings", "message"} <= fields <= {*report, *findings[0]}
 

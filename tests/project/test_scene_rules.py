@@ -68,14 +68,14 @@ def test_agents_that_code_renames_may_differ(game):
     scene.agent(script="Kart.cs", size=0, continuous=0)
     scene.rays(scene.agent("Second", script="Kart.cs", size=0, continuous=0))
     assert game.found() == ["warning conflicting-specs"]
-    assert not game.read().select(["Racecar"]).complete
+    assert game.selection("Racecar").renamer == "Kart.cs"
 
 
 def test_differing_scenes_are_each_judged(game):
     game.file("A.unity").agent()
     game.file("B.unity").agent(branches=[1])
-    assert game.found() == ["warning conflicting-specs"]
-    assert [b.spec.branches for b in game.read().select(["Racecar"]).variants] == [(), (1,)]
+    assert game.found() == []
+    assert [b.spec.branches for b in game.selection("Racecar").variants] == [(), (1,)]
 
 
 def test_only_the_scenes_that_the_config_trains_are_judged(game):
@@ -89,18 +89,18 @@ def test_only_the_scenes_that_the_config_trains_are_judged(game):
     project = game.read()
     assert list(project.behaviors) == ["Cop", "Racecar", "Walker"]
     for name in ("Racecar", "racecar"):
-        selection = project.select([name])
+        selection = game.selection(name)
         assert [stage.path.name for stage in selection.training] == ["Train.unity"]
         assert list(selection.behaviors) == ["Racecar"]
     assert game.found() == []
-    assert len(project.select([]).training) == 2
+    assert len(game.selection().training) == 2
 
 
 def test_a_config_for_none_of_many_environments_judges_none(game):
     for name in ("Ant", "Bee", "Cow", "Dog"):
         game.file(f"{name}.unity").agent(m_BehaviorName=name)
-    selection = game.read().select(["Racecar"])
-    assert (selection.stages, len(selection.behaviors)) == ((), 4)
+    assert game.selection("Racecar").judged == ()
+    assert [finding.rule for finding in game.report().findings] == ["behavior-not-configured"]
 
 
 def test_nothing_trainable(game):
@@ -125,7 +125,7 @@ def test_inference_only_without_a_model(game):
     scene = game.file()
     scene.agent()
     game.file("Watch.unity").agent(**INFERENCE)
-    assert game.found() == ["warning inference-without-model"]
+    assert game.found() == ["info other-scene"]
     scene.agent("Rival", m_BehaviorName="Rival", **INFERENCE)
     assert "error inference-without-model" in game.found()
 
@@ -134,11 +134,11 @@ def test_inference_only_without_a_model(game):
     ("model", "settings", "found"),
     [
         (sac_model(), {}, []),
-        (sac_model(3), {}, ["warning stale-model"]),
-        (sac_model(), {"branches": [2]}, ["warning stale-model"]),
-        (sac_model(3), INFERENCE, ["error stale-model"]),
+        (sac_model(3), {}, ["info stale-model"]),
+        (sac_model(), {"branches": [2]}, ["info stale-model"]),
+        (sac_model(3), INFERENCE, ["error model-behavior-mismatch"]),
         (sac_model(3), HEURISTIC, []),
-        (sac_model(), {"m_DeterministicInference": 1}, ["warning unsquashed-inference"]),
+        (sac_model(), {"m_DeterministicInference": 1}, ["error unsquashed-deterministic-output"]),
         (sac_model(squash_mean=True), {"m_DeterministicInference": 1}, []),
         (None, {}, ["info dangling-reference"]),
         (None, INFERENCE, ["error inference-without-model"]),
@@ -195,13 +195,13 @@ def test_a_scene_for_recording_raises_no_error(game):
     game.file().agent()
     demo = game.file("Demo.unity")
     demo.script(demo.agent(size=9), guids.DEMONSTRATION_RECORDER, Record=1, NumStepsToRecord=500)
-    assert game.found() == ["warning recorder-left-on"]
+    assert game.found() == ["info other-scene"]
 
 
 def test_behavior_parameters_without_an_agent(game):
     kart = game.file("Kart.prefab").agent()
     game.file().instance("Kart.prefab", removed=[kart.agent])
-    assert game.found() == ["warning missing-agent-component"]
+    assert game.found() == ["error missing-agent-component"]
 
 
 @pytest.mark.parametrize(
@@ -220,6 +220,5 @@ def test_behavior_parameters_without_an_agent(game):
 def test_the_package_against_mlagents(tmp_path, package, mlagents, severity):
     game = Game(tmp_path, package)
     game.file().agent()
-    assert game.found(mlagents=mlagents) == [f"{severity} package-version-mismatch"] * bool(
-        severity
-    )
+    expected = [f"{severity} package-version-mismatch"] if severity else []
+    assert game.found(mlagents=mlagents) == expected

@@ -1,13 +1,19 @@
 """Agents that are set up so that they cannot train, or not as meant."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from mla_toolkit.config.spelling import nearest
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
-from mla_toolkit.unity.project.agent import Agent, BehaviorType
-from mla_toolkit.unity.project.problems import Trouble
-from mla_toolkit.unity.project.project import Project, SceneOrPrefab, Selection, group_by_spec
+from mla_toolkit.plain_text import counted
+from mla_toolkit.rules.config.wording import listed
+from mla_toolkit.unity.project.activation import ACTIVATES, ENABLES
+from mla_toolkit.unity.project.agent import Agent
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab, group_by_spec
+from mla_toolkit.unity.project.selection import Selection
+from mla_toolkit.unity.project.sensors import Sensor
+from mla_toolkit.unity.project.serialized import Value
 
 CONFLICTING_SPECS = Rule(
     "conflicting-specs",
@@ -15,16 +21,17 @@ CONFLICTING_SPECS = Rule(
     "Agents share a behavior name, but not their observations or actions.",
     "One name means one policy. Unity sends the first agent's spec and every agent's data, so"
     " Python fails on the first that differs. Give the agents the same sensors and actions, or"
-    " different names. Between two scenes it is a warning: each trains, but a model or checkpoint"
-    " of one does not fit the other.",
+    " different names. It is a warning where a script must first activate, spawn or rename one of"
+    " them. Scenes are compared only if a script loads them together.",
 )
 NOTHING_TRAINABLE = Rule(
     "nothing-trainable",
     Severity.ERROR,
     "Every agent of a behavior is Heuristic Only, Inference Only or inactive.",
     "Only active agents whose Behavior Type is Default talk to the trainer. With none, training"
-    " times out with 'The Unity environment took too long to respond'. It is a warning where"
-    " another behavior trains, or where a script may activate the agents or change their type.",
+    " times out with 'The Unity environment took too long to respond'. An agent that a script can"
+    " activate, spawn or set to Default counts as training. It is a warning where another behavior"
+    " trains or doubt remains, and an info without a config.",
 )
 DUPLICATE_SENSOR_NAME = Rule(
     "duplicate-sensor-name",
@@ -47,63 +54,85 @@ MISSING_AGENT = Rule(
     Severity.WARNING,
     "A GameObject has Behavior Parameters and no Agent.",
     "Behavior Parameters only describe an agent. Without a script that derives from Agent on the"
-    " same GameObject, the behavior never reaches the trainer.",
+    " same GameObject, the object never reaches the trainer. It is an error where nothing else"
+    " trains, and an info where a script on the object uses the Behavior Parameters. The rule is"
+    " silent where a script adds the Agent with AddComponent.",
+)
+UNDEFINED_TAG = Rule(
+    "undefined-tag",
+    Severity.WARNING,
+    "A ray or grid sensor looks for a tag that the project does not define.",
+    "Detectable Tags are typed as text, and must match Project Settings > Tags and Layers with the"
+    " same capitals. No object can have another tag, so that part of the observation is always 0.",
 )
 
 
-def check_agents(project: Project, selection: Selection) -> Iterator[Finding]:
+def check_agents(project: Project, selection: Selection) -> Iterator[Finding | str]:
     for name in selection.untrainable:
-        yield _untrainable(name, project, selection)
-    yield from _conflicts(selection.training)
-    for stage in selection.stages:
-        is_trained = stage in selection.training
+        yield from _untrainable(name, project, selection)
+    yield from _undefined_tags(project, selection)
+    for stage in selection.judged:
+        yield from _conflicts(stage)
         for agent in stage.agents:
-            if agent.active and agent.name in selection.names:
+            if agent.trains or (agent.runs and agent.name in selection.names):
                 yield from _duplicate_sensors(agent)
-                yield from _missing_agent(agent)
+            if agent.active and not agent.has_agent and agent.name in selection.names:
+                yield _missing_agent(agent, selection)
             if agent.trains:
-                yield from _recorder(agent, is_trained)
+                yield from _recorder(agent, selection.has_config)
 
 
-def _untrainable(name: str, project: Project, selection: Selection) -> Finding:
-    agents = [agent for stage in selection.stages for agent in stage.agents if agent.name == name]
-    inactive = [agent for agent in agents if agent.behavior_type is BehaviorType.DEFAULT]
-    if inactive:
-        return NOTHING_TRAINABLE.finding(
-            f"No agent of {name} that could train is active when the scene starts:"
-            f" '{inactive[0].owner}' or a parent of it is inactive, or its Agent is disabled."
-            " Unless a script activates one, this behavior never trains.",
-            "Tick the box beside the name of the GameObject, its parents and its Agent component.",
-            inactive[0].place,
-            behavior=name,
-            severity=Severity.WARNING,
+def _untrainable(name: str, project: Project, selection: Selection) -> Iterator[Finding | str]:
+    stages = [stage for stage in selection.judged if name in stage.names]
+    agents = [agent for stage in stages for agent in stage.agents if agent.name == name]
+    if any(agent.active and agent.is_default for agent in agents):
+        return  # it lacks only its Agent component, which has a finding of its own
+    if project.unread_scenes and not any(stage.is_scene for stage in stages):
+        yield f"Whether {name} trains: its prefab does not, and not every scene could be read."
+        return
+    where = f"In {listed(stage.path.name for stage in stages)}"
+    outcome = f"{name} never trains" if selection.training else "training will time out"
+    severity = Severity.WARNING if selection.training or project.unread_scenes else Severity.ERROR
+    running = [agent for agent in agents if agent.active]
+    if running:
+        first = running[0]
+        types = " or ".join(sorted({agent.behavior_type.label for agent in running}))
+        message = (
+            f"{where}, every active agent of {name}, such as '{first.owner}', is {types}. Such"
+            f" agents do not talk to the trainer, so {outcome}."
         )
-    first = agents[0]
-    types = " or ".join(sorted({agent.behavior_type.label for agent in agents}))
-    changer = next(filter(None, (agent.effects.behavior_type for agent in agents)), None)
-    unread = any(problem.trouble is Trouble.UNREADABLE for problem in project.problems)
-    outcome = "this behavior never trains" if selection.training else "training will time out"
-    return NOTHING_TRAINABLE.finding(
-        f"Every agent of {name}, such as '{first.owner}', is {types}. Such agents do not talk to"
-        f" the trainer, so {outcome}" + (f", unless {changer} changes that." if changer else "."),
-        f"On '{first.owner}', set Behavior Parameters > Behavior Type to Default.",
-        first.parameters.place("m_BehaviorType"),
-        behavior=name,
-        severity=Severity.WARNING if selection.training or changer or unread else None,
-    )
+        help = f"To train, set Behavior Parameters > Behavior Type to Default on '{first.owner}'."
+        place = first.parameters.place("m_BehaviorType")
+    else:
+        first = next((agent for agent in agents if agent.is_default), agents[0])
+        if any(_may_switch_on(project, stage) for stage in stages):
+            outcome += ", unless a script finds and activates one"
+            severity = Severity.WARNING
+        message = (
+            f"{where}, no agent of {name} is active: '{first.owner}' or a parent of it is inactive,"
+            f" or its Agent is disabled. So {outcome}."
+        )
+        help = (
+            "Tick the box beside the name of the GameObject, its parents and its Agent component."
+        )
+        help += "" if first.is_default else " Set its Behavior Type to Default."
+        place = first.place
+    severity = severity if selection.has_config else Severity.INFO
+    yield NOTHING_TRAINABLE.finding(message, help, place, behavior=name, severity=severity)
 
 
-def _conflicts(stages: Sequence[SceneOrPrefab]) -> Iterator[Finding]:
-    usual: dict[str, tuple[SceneOrPrefab, Agent]] = {}
-    for stage in stages:
-        for name in sorted(stage.trained):
-            agents = [group[0] for group in group_by_spec(stage.agents_by_name[name])]
-            for index, agent in enumerate(agents):
-                if other := next((a for a in agents[:index] if _difference(agent, a)), None):
-                    yield _conflict(agent, other, None)
-            earlier_stage, earlier = usual.setdefault(name, (stage, agents[0]))
-            if _difference(agents[0], earlier):
-                yield _conflict(agents[0], earlier, (stage, earlier_stage))
+def _may_switch_on(project: Project, stage: SceneOrPrefab) -> bool:
+    switching = project.codebase.containing(ACTIVATES, ENABLES)
+    return stage.hides_code or any(source.file.path in stage.scripts for source in switching)
+
+
+def _conflicts(stage: SceneOrPrefab) -> Iterator[Finding]:
+    for name in sorted(stage.trained):
+        groups = group_by_spec(stage.agents_by_name[name])
+        agents = [min(group, key=lambda agent: bool(agent.assumptions)) for group in groups]
+        for index, agent in enumerate(agents):
+            if other := next((a for a in agents[:index] if _difference(agent, a)), None):
+                yield _conflict(agent, other)
 
 
 def _difference(agent: Agent, other: Agent) -> tuple[str, str, Place] | None:
@@ -112,7 +141,7 @@ def _difference(agent: Agent, other: Agent) -> tuple[str, str, Place] | None:
     if not any(each.unknown_actions for each in pair):
         mine, theirs = agent.actions, other.actions
         if mine.continuous != theirs.continuous:
-            told = f"{mine.continuous} continuous actions"
+            told = counted(mine.continuous, "continuous action")
             return told, str(theirs.continuous), mine.continuous_place
         if mine.branches != theirs.branches:
             return (
@@ -130,27 +159,26 @@ def _difference(agent: Agent, other: Agent) -> tuple[str, str, Place] | None:
     return f"observations of shapes {shapes}", str(other_shapes), place
 
 
-def _conflict(
-    agent: Agent, other: Agent, stages: tuple[SceneOrPrefab, SceneOrPrefab] | None
-) -> Finding:
+def _conflict(agent: Agent, other: Agent) -> Finding:
     difference = _difference(agent, other)
     assert difference is not None
     mine, theirs, place = difference
-    here, there = (f" in {stage.path.name}" for stage in stages) if stages else ("", "")
-    outcome = (
-        "A model or checkpoint of one does not fit the other."
-        if stages
-        else "One name means one policy, so training fails on the first step."
-    )
-    if renamer := agent.effects.name or other.effects.name:
-        outcome += f" This is harmless if {renamer} gives them different names."
+    caveat = ""
+    if assumed := [*agent.assumptions, *other.assumptions]:
+        caveat = f" This assumes that both are in play at once, and that {assumed[0]}."
+    elif renamer := agent.effects.name or other.effects.name:
+        caveat = f" This is harmless if {renamer} gives them different names."
+    pair = f"'{agent.owner}' and '{other.owner}'"
+    pair = f"Two objects named '{agent.owner}'" if agent.owner == other.owner else pair
     return CONFLICTING_SPECS.finding(
-        f"'{agent.owner}'{here} and '{other.owner}'{there} both use the behavior name {agent.name},"
-        f" but the first has {mine} and the second {theirs}. {outcome}",
+        f"{pair} both use the behavior name {agent.name}, but the"
+        f" first has {mine} and the second {theirs}. One name means one policy, so training fails"
+        f" on the first step.{caveat}",
         "Give them the same sensors and actions, or different Behavior Names.",
         place,
         behavior=agent.name,
-        severity=Severity.WARNING if stages or renamer else None,
+        severity=Severity.WARNING if caveat else None,
+        cause=agent.name,
     )
 
 
@@ -167,18 +195,54 @@ def _duplicate_sensors(agent: Agent) -> Iterator[Finding]:
                 "Give each its own Sensor Name. Train again afterwards if their order changes.",
                 sensors[1].name_place,
                 behavior=agent.name,
+                cause=name,
             )
 
 
-def _missing_agent(agent: Agent) -> Iterator[Finding]:
-    if agent.component is None and not agent.may_have_more_components:
-        yield MISSING_AGENT.finding(
-            f"'{agent.owner}' has Behavior Parameters for {agent.name}, but no Agent component, so"
-            " it never observes or acts.",
-            "Add your Agent script to this GameObject, or remove its Behavior Parameters.",
-            agent.place,
-            behavior=agent.name,
-        )
+def _undefined_tags(project: Project, selection: Selection) -> Iterator[Finding]:
+    """One finding for each tag, however many sensors look for it."""
+    defined, told = project.settings.tags, {""}
+    if defined is None:
+        return
+    for agent in selection.agents:
+        in_question = agent.trains or (agent.runs and agent.name in selection.names)
+        for sensor in agent.sensors if in_question and not agent.effects.sensors else ():
+            if unknown := {t.text: t for t in sensor.tags if t.text not in defined | told}:
+                told |= unknown.keys()
+                yield _undefined(list(unknown.values()), defined, sensor, agent)
+
+
+def _undefined(tags: list[Value], defined: frozenset[str], sensor: Sensor, agent: Agent) -> Finding:
+    names = listed(f"'{tag.text}'" for tag in tags)
+    similar = [f"'{like}'" for tag in tags if (like := nearest(tag.text, defined))]
+    return UNDEFINED_TAG.finding(
+        f"The sensor on '{sensor.owner}' looks for {names}, which the project does not define as"
+        f" {'a tag' if len(tags) == 1 else 'tags'}. The agent never recognises such objects.",
+        f"In the sensor's Detectable Tags, write {listed(similar)}, as the project spells it."
+        if len(similar) == len(tags)
+        else "Correct the sensor's Detectable Tags, or add the tag under Project Settings > Tags"
+        " and Layers and give it to the objects.",
+        tags[0].place,
+        behavior=agent.name,
+    )
+
+
+def _missing_agent(agent: Agent, selection: Selection) -> Finding:
+    is_fatal = selection.has_config and agent.is_default and not selection.training
+    users = (cls.name for _, cls in agent.attached if cls and cls.has("BehaviorParameters"))
+    user = None if is_fatal else next(users, None)
+    outcome = ", and training will time out" if is_fatal else ""
+    return MISSING_AGENT.finding(
+        f"'{agent.owner}' has Behavior Parameters for {agent.name}, but no Agent component. It"
+        f" never observes or acts{outcome}.",
+        f"That is fine if {user} only keeps settings there."
+        if user
+        else "Add your Agent script to this GameObject, or remove its Behavior Parameters.",
+        agent.place,
+        behavior=agent.name,
+        severity=Severity.ERROR if is_fatal else Severity.INFO if user else None,
+        cause=agent.name,
+    )
 
 
 def _recorder(agent: Agent, is_trained: bool) -> Iterator[Finding]:
@@ -198,4 +262,5 @@ def _recorder(agent: Agent, is_trained: bool) -> Iterator[Finding]:
         agent.recorder.place("Record", "record"),
         behavior=agent.name,
         severity=Severity.ERROR if quits and is_trained else None,
+        cause=agent.name,
     )

@@ -1,145 +1,182 @@
 """Every rule about a Unity project, run on the part of it that a config is about."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from __future__ import annotations
 
-from mla_toolkit.findings import Finding, Report, Severity
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mla_toolkit.config.spelling import nearest
+from mla_toolkit.config.trainer_config import Config
+from mla_toolkit.facts import Facts
+from mla_toolkit.findings import Finding, Report, Rule, Severity, merge
 from mla_toolkit.places import Place
+from mla_toolkit.plain_text import counted
+from mla_toolkit.rules.checks import check_behaviors
 from mla_toolkit.rules.config.wording import listed
-from mla_toolkit.rules.project import script_flow, script_spec
-from mla_toolkit.rules.project.agents import check_agents
+from mla_toolkit.rules.image_order import check_image_order
+from mla_toolkit.rules.project.agents import NOTHING_TRAINABLE, check_agents
 from mla_toolkit.rules.project.assigned_models import check_models
 from mla_toolkit.rules.project.files import check_files
 from mla_toolkit.rules.project.package import check_package
-from mla_toolkit.unity.project.agent import Agent
-from mla_toolkit.unity.project.project import Project, Selection
-from mla_toolkit.unity.scripts.actions import trace_actions
-from mla_toolkit.unity.scripts.frame import Script
-from mla_toolkit.unity.scripts.observations import count_observations
+from mla_toolkit.rules.project.script_checks import check_scripts
+from mla_toolkit.rules.project.settings import check_settings
+from mla_toolkit.unity.project import evidence
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab
+from mla_toolkit.unity.project.selection import Selection
+from mla_toolkit.unity.text_file import shown
+
+if TYPE_CHECKING:
+    from mla_toolkit.rules.project.assigned_models import Models
+
+OTHER_SCENE = Rule(
+    "other-scene",
+    Severity.INFO,
+    "A scene that was not judged has faults of its own.",
+    "Projects collect old, test and gameplay scenes. For each behavior, only the scenes that you"
+    " most likely train in are judged, and each of the others is summed up here. Judge one by"
+    " giving its path to --project, or all of them with --all-scenes.",
+)
 
 _MOST_REASONS = 3
 
 
-def check_project(
-    project: Project,
-    selection: Selection,
-    trainer_of: Callable[[str], str | None],
-    parameters: Mapping[str, Place | None],
-    mlagents_version: str | None,
+@dataclass(frozen=True)
+class ProjectFacts:
+    project: Project
+    selection: Selection
+    models: Models
+    config_facts: Facts | None
+    mlagents_version: str | None
+
+    @property
+    def config(self) -> Config | None:
+        return self.config_facts.config if self.config_facts else None
+
+
+def check_project(facts: ProjectFacts) -> Report:
+    project, selection = facts.project, facts.selection
+    parameters = facts.config.root.items("environment_parameters") if facts.config else []
+    report = merge(
+        [
+            *check_files(project, selection),
+            *check_package(project.package, facts.mlagents_version),
+            *check_settings(project, selection, facts.config),
+            *_limits(facts),
+            *_assumptions(selection),
+            *_incomplete(selection),
+            _scenes(facts, selection, {each.key: each.node.key_place for each in parameters}),
+            _against_config(facts),
+        ]
+    )
+    known = {(finding.rule, finding.place) for finding in report.findings}
+    others = [stage for stage in selection.aside if stage not in selection.samples]
+    return merge([report, *(each for stage in others for each in _summary(facts, stage, known))])
+
+
+def _scenes(
+    facts: ProjectFacts, selection: Selection, parameters: dict[str, Place | None]
 ) -> Report:
-    """`trainer_of` gives a behavior's trainer_type, and `parameters` the environment parameters."""
-    models = check_models(selection)
-    findings = [
-        *check_files(project, selection),
-        *check_agents(project, selection),
-        *models.findings,
-        *check_package(project.package, mlagents_version),
+    """What holds of the selected scenes under any config."""
+    project, config = facts.project, facts.config
+
+    def trainer_of(name: str) -> str | None:
+        trainer = config.trainer_for(name) if config else None
+        return trainer["trainer_type"] if trainer else None
+
+    images = (
+        check_image_order({each.name: each}, project.package_version, facts.mlagents_version)
+        for each in selection.variants
+    )
+    return merge(
+        [
+            *check_agents(project, selection),
+            *check_models(project, selection, facts.models),
+            *(each for found in images for each in found),
+            check_scripts(project, selection.judged, selection.names, trainer_of, parameters),
+        ]
+    )
+
+
+def _against_config(facts: ProjectFacts) -> Report:
+    project, selection, config = facts.project, facts.selection, facts.config
+    behaviors = selection.behaviors if selection.judged else project.behaviors
+    is_all_seen = selection.renamer is None and not _unread_rivals(facts)
+    is_unrelated = all(nearest(name, behaviors) is None for name in selection.asked)
+    if config and config.defaults is None:
+        if is_unrelated and (selection.named_by_code or _unread_rivals(facts)):
+            behaviors = {}  # the config may be for agents that the files do not show
+        behaviors = {name: b for name, b in behaviors.items() if name not in selection.renamed}
+    variants = [each for each in selection.variants if each.name in behaviors]
+    return check_behaviors(facts.config_facts, behaviors, variants, is_all_seen)
+
+
+def _unread_rivals(facts: ProjectFacts) -> list[Path]:
+    """The scenes that could not be read, and may be where the config's absent behaviors are."""
+    project, selection = facts.project, facts.selection
+    if all(name in project.behaviors for name in selection.asked):
+        return []
+    has_scene = any(stage.is_scene for stage in project.stages)
+    return [s for s in project.unread_scenes if not has_scene or evidence.is_in_use(project, s)]
+
+
+def _summary(facts: ProjectFacts, stage: SceneOrPrefab, known: set[object]) -> Iterator[Finding]:
+    """Leaves out the faults that it shares with a judged scene, and that of not training."""
+    alone = replace(facts.selection, judged=(stage,), aside=())
+    faults = [
+        each
+        for each in _scenes(facts, alone, {}).ordered_findings()
+        if each.severity is not Severity.INFO and each.rule != NOTHING_TRAINABLE.name
+        if (each.rule, each.place) not in known
     ]
-    unchecked = [
-        *_limits(project, selection, mlagents_version),
-        *_incomplete(selection),
-        *models.unchecked,
-    ]
-    try:
-        for item in _check_scripts(project, selection, trainer_of, parameters):
-            if isinstance(item, str):
-                unchecked.append(item)
-            else:
-                findings.append(item)
-    except RecursionError:
-        unchecked.append("The rest of the scripts, as one of them nests too deeply to follow.")
-    return Report(_once_for_each_cause(findings), unchecked=tuple(dict.fromkeys(unchecked)))
-
-
-def _check_scripts(
-    project: Project,
-    selection: Selection,
-    trainer_of: Callable[[str], str | None],
-    parameters: Mapping[str, Place | None],
-) -> Iterator[Finding | str]:
-    """Findings, and notes on what could not be checked."""
-    if project.codebase.containing(r"using\s+MLAgents\b"):
-        yield "The scripts, which are written for a package older than 1.0."
+    if not faults:
         return
-    agents = [agent for stage in selection.training for agent in stage.agents if agent.trains]
-    for agent in _differently_set_up(agents):
-        yield from _check_script(project, agent, trainer_of(agent.name))
-        yield from script_flow.check_episode_end(project, agent)
-    for stage in selection.training:
-        for name in sorted(stage.trained):
-            yield from script_flow.check_decisions(project, stage, name)
-    yield from script_flow.check_time_scale(project, selection)
-    yield from script_flow.check_parameters(project, parameters)
-    if agents and not project.codebase.is_whole:
-        yield "Decisions, episode ends and environment parameters, as some of the C# is missing."
+    counts = Counter(each.severity.value for each in faults)
+    yield OTHER_SCENE.finding(
+        f"{stage.path.name} was not judged ({facts.selection.reasons[stage]}). It would get"
+        f" {listed(counted(count, noun) for noun, count in counts.items())}:"
+        f" {listed(dict.fromkeys(each.rule for each in faults))}.",
+        "To see them, give the scene to --project, or add --all-scenes.",
+        Place(shown(stage.path)),
+    )
 
 
-def _check_script(project: Project, agent: Agent, trainer: str | None) -> Iterator[Finding | str]:
-    if agent.script_name is None:
-        return
-    if agent.script is None or not agent.script.parses:
-        why = "does not parse" if agent.script else "or that of a base class is not in the project"
-        yield f"The script {agent.script_name}, as its C# {why}."
-        return
-    script = Script(project.codebase, agent.script, agent.saved_value)
-    yield from script_flow.check_episode_begin(agent, script)
-    if count := None if agent.effects.sensors else count_observations(script):
-        yield from script_spec.check_observations(agent, count)
-    else:
-        yield f"The Space Size of {agent.script_name}, as its code leaves the count open."
-    use = trace_actions(script, "OnActionReceived")
-    yield from script_spec.check_thresholds(agent, use, trainer)
-    if agent.effects.actions:
-        return
-    beyond = list(script_spec.check_indices(agent, use, in_heuristic=False))
-    yield from beyond or script_spec.check_indices(agent, trace_actions(script, "Heuristic"), True)
-    if not project.codebase.containing("GetStoredActionBuffers"):
-        yield from script_spec.check_unread(agent, use)
-
-
-def _differently_set_up(agents: Iterable[Agent]) -> list[Agent]:
-    """One of each kind: a scene has many copies of an agent, and its code needs reading once."""
-    kinds: dict[object, Agent] = {}
-    for agent in agents:
-        layers = agent.component.layers() if agent.component else ()
-        values = {
-            path: v.raw for fields in layers for path, v in fields.items() if v.raw[:1] != "{"
-        }
-        spec = agent.vector_size, agent.actions.continuous, agent.actions.branches
-        kinds.setdefault((agent.name, agent.script_name, spec, frozenset(values.items())), agent)
-    return list(kinds.values())
-
-
-def _limits(project: Project, selection: Selection, mlagents: str | None) -> Iterator[str]:
+def _limits(facts: ProjectFacts) -> Iterator[str]:
+    project, selection, package = facts.project, facts.selection, facts.project.package
     absent = [name for name in selection.asked if name not in project.behaviors]
-    if not selection.stages:
-        yield "Any scene or prefab, as none has a behavior that the config names."
-    elif absent and selection.renamer:
+    if absent and selection.renamer:
         yield f"{listed(absent)}, which no scene has, though {selection.renamer} may set the name."
-    if project.package is None:
-        yield "The Unity package's version, which Packages/manifest.json does not tell."
-    elif mlagents is None:
+    elif unread := [scene.name for scene in _unread_rivals(facts)]:
+        yield f"{listed(absent)}, which may be in {listed(unread, 'or')}: that could not be read."
+    elif not selection.judged:
+        yield "Any scene or prefab, as none has a behavior that the config names."
+    for name, script in selection.renamed.items():
+        yield f"The name {name} against the config, as {script} may replace it."
+    if package is None:
+        yield "The Unity package's version, which no file tells. It is assumed to be 3.0 or later."
+    elif package.guessed_from:
+        yield f"The package's version. Assumed {package.version}, from {package.guessed_from}."
+    elif facts.mlagents_version is None:
         yield "The Unity package's version against mlagents, which is not installed."
 
 
+def _assumptions(selection: Selection) -> Iterator[str]:
+    for name in selection.behaviors:
+        agents = (agent for agent in selection.agents if agent.name == name and agent.trains)
+        if assumed := [each for agent in agents for each in agent.assumptions]:
+            yield f"What scripts do with {name} at run time. Assumed: {_first_few(assumed)}."
+
+
 def _incomplete(selection: Selection) -> Iterator[str]:
-    for name, behavior in selection.behaviors.items() if selection.stages else ():
+    for name, behavior in selection.behaviors.items():
         alike = [b for b in selection.variants if b.name == name] or [behavior]
-        reasons = list(dict.fromkeys(reason for each in alike for reason in each.incomplete))
-        if reasons:
-            more = len(reasons) - _MOST_REASONS
-            told = "; ".join(reasons[:_MOST_REASONS]) + f"; and {more} more" * (more > 0)
-            yield f"Part of {name}, whose spec is incomplete: {told}."
+        if reasons := [reason for each in alike for reason in each.incomplete]:
+            yield f"Part of {name}, whose spec is incomplete: {_first_few(reasons)}."
 
 
-def _once_for_each_cause(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Every instance of a prefab has the prefab's faults, at the same place."""
-    distinct: dict[object, Finding] = {}
-    for finding in findings:
-        key = finding.rule, finding.behavior, finding.place or finding.message
-        if key not in distinct or _is_graver(finding, distinct[key]):
-            distinct[key] = finding
-    return tuple(distinct.values())
-
-
-def _is_graver(finding: Finding, other: Finding) -> bool:
-    return list(Severity).index(finding.severity) < list(Severity).index(other.severity)
+def _first_few(clauses: list[str]) -> str:
+    distinct = list(dict.fromkeys(clauses))
+    more = len(distinct) - _MOST_REASONS
+    return "; ".join(distinct[:_MOST_REASONS]) + (f"; and {more} more" if more > 0 else "")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.unity.project.layout import Package, release
+from mla_toolkit.unity.project.package import Package, release
 
 PACKAGE_VERSION_MISMATCH = Rule(
     "package-version-mismatch",
@@ -24,7 +24,8 @@ def check_package(package: Package | None, mlagents: str | None) -> Iterator[Fin
         return
     major = release(package.version)[0]
     trainer = tuple(int(part) for part in re.findall(r"\d{1,6}", mlagents)[:2])
-    pair = f"This project has Unity package {package.version}, and mlagents is {mlagents}."
+    has = "seems to have" if package.guessed_from else "has"
+    pair = f"This project {has} Unity package {package.version}, and mlagents is {mlagents}."
     upgrade = "In Window > Package Manager, update ML Agents to 3.0.0 or later"
     if trainer < _FIRST_WITH_PRESENT_MODELS:
         return

@@ -7,7 +7,8 @@ from mla_toolkit.config.spelling import nearest
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
 from mla_toolkit.unity.project.agent import Agent
-from mla_toolkit.unity.project.project import Project, SceneOrPrefab, Selection
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab
+from mla_toolkit.unity.project.selection import Selection
 from mla_toolkit.unity.scripts import calls
 from mla_toolkit.unity.scripts.codebase import AGENT
 from mla_toolkit.unity.scripts.frame import Script

@@ -9,6 +9,7 @@ from mla_toolkit.specs import Behavior, BehaviorSpec
 from mla_toolkit.unity.project.code_effects import CodeEffects
 from mla_toolkit.unity.project.objects import Object
 from mla_toolkit.unity.project.sensors import Sensor
+from mla_toolkit.unity.scripts.branches import choices_in_script
 from mla_toolkit.unity.scripts.codebase import Class
 
 
@@ -42,7 +43,7 @@ class Agent:
     name: str  # of the behavior
     team: int
     behavior_type: BehaviorType
-    active: bool  # when the scene starts
+    active: bool  # when the scene starts, or because a script may activate it
     sensors: tuple[Sensor, ...]  # those of known shape, in Unity's order
     vector_size: int
     actions: Actions  # those of Behavior Parameters, which are the script's to read
@@ -59,6 +60,9 @@ class Agent:
     recorder: Object | None  # one that is recording
     effects: CodeEffects
     may_have_more_components: bool  # its prefab or one of its scripts could not be read
+    attached: tuple[tuple[Object, Class | None], ...] = ()  # its scripts and its children's
+    added_by: str | None = None  # the script that adds the Agent component
+    doubt: str | None = None  # what a script must do for it to run: "Referee.cs activates 'Kart'"
 
     @property
     def spec(self) -> BehaviorSpec:
@@ -77,11 +81,41 @@ class Agent:
             owner=self.owner,
             place=self.place,
             actions_place=self.actions.place,
+            choices_in_script=self._choices_in_script(),
         )
+
+    def _choices_in_script(self) -> tuple[int | None, ...]:
+        if 1 not in self.actions.branches or self.unknown_actions:
+            return ()
+        return choices_in_script(self.script, self.saved_value, self.actions.branches)
+
+    @property
+    def has_agent(self) -> bool:
+        """Whether it has an Agent component, or may. Behavior Parameters alone do nothing."""
+        return self.component is not None or self.may_have_more_components
+
+    @property
+    def is_default(self) -> bool:
+        return self.behavior_type is BehaviorType.DEFAULT
+
+    @property
+    def runs(self) -> bool:
+        return self.active and self.has_agent
 
     @property
     def trains(self) -> bool:
-        return self.active and self.behavior_type is BehaviorType.DEFAULT
+        """Whether it may connect to a trainer."""
+        return self.runs and (self.is_default or self.effects.training is not None)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What scripts are taken to do, for it to train."""
+        told = [self.doubt] if self.doubt else []
+        if self.added_by:
+            told.append(f"{self.added_by} adds {self.script_name or 'an Agent'} to '{self.owner}'")
+        if self.trains and not self.is_default:
+            told.append(f"{self.effects.training} sets '{self.owner}' to Behavior Type Default")
+        return tuple(told)
 
     @property
     def place(self) -> Place:

@@ -1,14 +1,15 @@
 """Finding the agents of a resolved scene or prefab, and computing their specs as Unity would."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mla_toolkit.specs import ObservationSpec
 from mla_toolkit.unity.project import guids, sensors
+from mla_toolkit.unity.project.activation import Switches
 from mla_toolkit.unity.project.agent import Actions, Agent, BehaviorType, ModelSlot, brain_field
-from mla_toolkit.unity.project.code_effects import CodeEffects
+from mla_toolkit.unity.project.code_effects import Addition, CodeEffects, SceneCode
 from mla_toolkit.unity.project.components import Components, Role
 from mla_toolkit.unity.project.hierarchy import GameObject
 from mla_toolkit.unity.project.layout import MODEL_SUFFIXES
@@ -16,13 +17,13 @@ from mla_toolkit.unity.project.objects import BadField, Object
 from mla_toolkit.unity.project.ordering import invariant_key
 from mla_toolkit.unity.project.problems import Problem, Trouble
 from mla_toolkit.unity.project.sensors import Sensor, Surroundings
-from mla_toolkit.unity.project.serialized import BEHAVIOUR
 from mla_toolkit.unity.scripts.codebase import AGENT, Class
 
 _ACTION_SPEC = "m_BrainParameters.m_ActionSpec"
 _LEGACY_CONTINUOUS = 1
 _EXCLUDE_INHERITED = 1
 _OBSERVABLE = r"[\[,]\s*(?:[\w.]+\.)?Observable(?:Attribute)?\s*[\](,]"
+_ADDS_REQUESTER = r"AddComponent\s*<[\w.]*DecisionRequester>"
 
 
 @dataclass
@@ -41,15 +42,16 @@ class AgentReader:
         path: Path,
         around: Surroundings,
         components: Components,
-        effects_of: Callable[[Class | None], CodeEffects],
+        code: SceneCode,
     ) -> None:
         self._path, self._around, self._components = path, around, components
-        self._effects_of = effects_of
+        self._code = code
+        self._switches = Switches(around.hierarchy, components, code)
         self.problems: list[Problem] = []
 
     def agents(self) -> Iterator[Agent]:
         for node in self._around.hierarchy.game_objects:
-            parameters = [c for c in _scripts(node) if c.script_guid == guids.BEHAVIOR_PARAMETERS]
+            parameters = [c for c in node.scripts if c.script_guid == guids.BEHAVIOR_PARAMETERS]
             if not parameters:
                 continue
             try:
@@ -63,26 +65,29 @@ class AgentReader:
 
     def _read(self, node: GameObject, parameters: Object) -> Agent:
         own: dict[Role, list[Object]] = defaultdict(list)
-        for each in _scripts(node):
+        for each in node.scripts:
             own[self._components.role(each)].append(each)
         # A script often sits beside a plain Agent that was added by mistake.
         component = min(own[Role.AGENT], key=_plain_or_disabled, default=None)
         script = self._components.script_class(component) if component else None
+        added = None if component else self._added_agent(node)
+        script = added.script if added else script
         effects = self._effects(component, script)
+        starts_active = node.active and (component is None or component.enabled)
+        activator = None if starts_active else self._switches.activator(node, component)
         gathered = self._gather(node, parameters)
         vector_size = parameters.size(*brain_field("VectorObservationSize"), default=1)
         if vector_size:
             gathered.sensors.append(_vector_sensor(node, parameters, vector_size))
         actions = _actions(parameters)
         self._add_doubts(gathered, parameters, component, script, effects, actions)
-        is_plain = component is None or component.script_guid == guids.AGENT
         model = parameters.asset("m_Model")
         return Agent(
             owner=node.name,
             name=parameters.text("m_BehaviorName", default="My Behavior"),
             team=parameters.integer("TeamId", "m_TeamID"),
             behavior_type=BehaviorType(parameters.size("m_BehaviorType", most=max(BehaviorType))),
-            active=node.active and (component is None or _enabled(component)),
+            active=starts_active or activator is not None,
             sensors=tuple(sorted(gathered.sensors, key=lambda s: invariant_key(s.spec.name))),
             vector_size=vector_size,
             actions=actions,
@@ -92,19 +97,39 @@ class AgentReader:
             deterministic=parameters.flag("m_DeterministicInference"),
             parameters=parameters,
             component=component,
-            script_name=self._components.script_name(component)
-            if component and not is_plain
-            else None,
+            script_name=self._script_name(component, script),
             script=script if script and script.foundation == AGENT else None,
             max_step=_max_step(component) if component else 0,
-            has_requester=bool(own[Role.REQUESTER]),
-            recorder=next((r for r in own[Role.RECORDER] if _enabled(r) and _records(r)), None),
+            has_requester=bool(own[Role.REQUESTER]) or self._adds_requester(node),
+            recorder=next((r for r in own[Role.RECORDER] if r.enabled and _records(r)), None),
             effects=effects,
-            may_have_more_components=bool(own[Role.UNIDENTIFIED]) or _is_missing(node),
+            may_have_more_components=bool(own[Role.UNIDENTIFIED] or added) or _is_missing(node),
+            attached=tuple(
+                (each, self._components.script_class(each))
+                for holder in node.with_active_descendants()
+                for each in holder.scripts
+            ),
+            added_by=added.by if added else None,
+            doubt=f"{activator} activates '{node.name}'" if activator else None,
         )
 
+    def _script_name(self, component: Object | None, script: Class | None) -> str | None:
+        if component is None:
+            return script.name if script else None
+        is_plain = component.script_guid == guids.AGENT
+        return None if is_plain else self._components.script_name(component)
+
+    def _classes_on(self, node: GameObject) -> list[Class]:
+        return list(filter(None, map(self._components.script_class, node.scripts)))
+
+    def _added_agent(self, node: GameObject) -> Addition | None:
+        return self._code.added_agent(self._classes_on(node))
+
+    def _adds_requester(self, node: GameObject) -> bool:
+        return any(cls.has(_ADDS_REQUESTER) for cls in self._classes_on(node))
+
     def _effects(self, component: Object | None, script: Class | None) -> CodeEffects:
-        effects = self._effects_of(script)
+        effects = self._code.effects(script)
         if component and script is None and self._holds_models(component):
             name = self._components.script_name(component)  # such fields are there for SetModel
             return replace(effects, name=name, model=name)
@@ -123,11 +148,14 @@ class AgentReader:
         for holder in node.with_active_descendants():
             senses, acts = holder is node or child_sensors, holder is node or child_actuators
             if doubt := _gap_doubt(holder, is_agent=holder is node):
-                gathered.unknown_observations += [doubt] * senses
+                if senses:
+                    gathered.unknown_observations.append(doubt)
                 # Actuators are so rare on children that lost scenery must not hide the actions.
-                gathered.unknown_actions += [doubt] * (holder is node and _is_missing(node))
-                gathered.unidentified += [holder.name] * _is_missing(holder)
-            for component in _scripts(holder):
+                if holder is node and _is_missing(node):
+                    gathered.unknown_actions.append(doubt)
+                if _is_missing(holder):
+                    gathered.unidentified.append(holder.name)
+            for component in holder.scripts:
                 role = self._components.role(component)
                 if senses and role in (Role.SENSOR, Role.CODED_SENSOR):
                     self._add_sensor(gathered, component, holder, role)
@@ -181,14 +209,6 @@ class AgentReader:
                 gathered.unknown_actions.append(f"{name} could not be read, and may add actions")
 
 
-def _scripts(node: GameObject) -> list[Object]:
-    return [component for component in node.components if component.kind == BEHAVIOUR]
-
-
-def _enabled(component: Object) -> bool:
-    return component.flag("m_Enabled", default=True)
-
-
 def _max_step(component: Object) -> int:
     steps = component.integer("MaxStep", "maxStep")
     if steps or component.flag("hasUpgradedFromAgentParameters"):
@@ -201,7 +221,7 @@ def _records(recorder: Object) -> bool:
 
 
 def _plain_or_disabled(component: Object) -> tuple[bool, bool]:
-    return not _enabled(component), component.script_guid == guids.AGENT
+    return not component.enabled, component.script_guid == guids.AGENT
 
 
 def _is_missing(node: GameObject) -> bool:

@@ -30,6 +30,7 @@ _PACKAGE_ROLES = {
     guids.DEMONSTRATION_RECORDER: Role.RECORDER,
     guids.MATCH3_ACTUATOR: Role.CODED_ACTUATOR,
     guids.INPUT_ACTUATOR: Role.CODED_ACTUATOR,
+    guids.AREA_REPLICATOR: Role.OTHER,
     **dict.fromkeys(BUILT_IN, Role.SENSOR),
 }
 _PACKAGE_NAMES = {guids.MATCH3_ACTUATOR: "Match3 Actuator", guids.INPUT_ACTUATOR: "Input Actuator"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mla_toolkit.unity.project.objects import Object
-from mla_toolkit.unity.project.serialized import GAME_OBJECT, TRANSFORMS
+from mla_toolkit.unity.project.serialized import BEHAVIOUR, GAME_OBJECT, TRANSFORMS
 
 
 @dataclass(eq=False)
@@ -35,6 +35,16 @@ class GameObject:
         for node in reversed(unsettled):
             active = node._active = active and node.active_self
         return active
+
+    def with_ancestors(self) -> Iterator["GameObject"]:
+        node: GameObject | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    @property
+    def scripts(self) -> list[Object]:
+        return [component for component in self.components if component.kind == BEHAVIOUR]
 
     def with_active_descendants(self) -> Iterator["GameObject"]:
         """What GetComponentsInChildren searches while this object is active."""

@@ -1,4 +1,4 @@
-"""Where a Unity project is, which assets it holds, and which ML-Agents package it uses."""
+"""Where a Unity project is, and which assets it holds."""
 
 import json
 import os
@@ -9,34 +9,27 @@ from pathlib import Path
 from typing import Any
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.places import Place
-from mla_toolkit.unity.text_file import TextFile
+from mla_toolkit.unity.text_file import UnreadableFile, read_bytes
 
 PACKAGE = "com.unity.ml-agents"
-SCENE, PREFAB = ".unity", ".prefab"
+SCENE, PREFAB, ASSET = ".unity", ".prefab", ".asset"
 MODEL_SUFFIXES = frozenset({".onnx", ".nn", ".sentis"})
 # Unity imports these as prefabs, which hold no scripts.
 MESH_SUFFIXES = frozenset(
     {".fbx", ".obj", ".blend", ".dae", ".3ds", ".dxf", ".ma", ".mb", ".max", ".gltf", ".glb"}
 )
-_INDEXED = MODEL_SUFFIXES | MESH_SUFFIXES | {SCENE, PREFAB, ".cs", ".dll", ".rendertexture"}
+_INDEXED = MODEL_SUFFIXES | MESH_SUFFIXES | {SCENE, PREFAB, ASSET, ".cs", ".dll", ".rendertexture"}
 _GUID = re.compile(rb"^guid: *(\w+)", re.MULTILINE)
-_VERSION = re.compile(r"\d{1,6}\.\d{1,6}\.\d{1,6}(-[\w.]+)?")
 
 
 @dataclass
 class Assets:
     files: list[Path] = field(default_factory=list)
     by_guid: dict[str, Path] = field(default_factory=dict)  # from .meta; the file may be absent
+    unreadable: dict[Path, str] = field(default_factory=dict)  # folders, each with the reason
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]
-
-
-@dataclass(frozen=True)
-class Package:
-    version: str
-    place: Place
 
 
 def locate(given: str | os.PathLike[str]) -> tuple[Path, Path]:
@@ -86,12 +79,17 @@ def _projects_below(folder: Path) -> list[Path]:
     return [child for child in children if _has_assets(child)]
 
 
+def is_recovery(path: Path, root: Path) -> bool:
+    """Whether it is one of the copies that the Editor saves after a crash."""
+    return path.is_relative_to(root / "Assets" / "_Recovery")
+
+
 def index_assets(root: Path) -> Assets:
     """List Assets and the project's own packages. Library is never entered."""
     assets = Assets()
     if _has_assets(root):
         folders = [root / "Assets", root / "Packages", *_local_packages(root)]
-        entries = _walk(folders, library=os.path.realpath(root / "Library"))
+        entries = _walk(folders, os.path.realpath(root / "Library"), assets.unreadable)
     else:  # a lone file, with whatever lies beside it
         entries = (entry for entry in _entries(root) if entry.is_file())
     for entry in entries:
@@ -106,7 +104,9 @@ def index_assets(root: Path) -> Assets:
     return assets
 
 
-def _walk(folders: list[Path], library: str) -> Iterator[os.DirEntry[str]]:
+def _walk(
+    folders: list[Path], library: str, unreadable: dict[Path, str]
+) -> Iterator[os.DirEntry[str]]:
     pending, seen = [str(folder) for folder in reversed(folders)], set()
     while pending:
         folder = pending.pop()
@@ -114,7 +114,7 @@ def _walk(folders: list[Path], library: str) -> Iterator[os.DirEntry[str]]:
         if real in seen or (real + os.sep).startswith(library + os.sep):
             continue
         seen.add(real)
-        for entry in _entries(folder):
+        for entry in _entries(folder, unreadable):
             if os.path.isdir(entry):
                 if not entry.name.startswith(PACKAGE):
                     pending.append(entry.path)
@@ -122,12 +122,16 @@ def _walk(folders: list[Path], library: str) -> Iterator[os.DirEntry[str]]:
                 yield entry
 
 
-def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
+def _entries(
+    folder: str | Path, unreadable: dict[Path, str] | None = None
+) -> list[os.DirEntry[str]]:
     """What Unity would import from a folder: it skips hidden names and those ending in ~."""
     try:
         with os.scandir(folder) as entries:
             shown = [e for e in entries if not e.name.startswith(".") and not e.name.endswith("~")]
-    except OSError:
+    except OSError as error:
+        if unreadable is not None and not isinstance(error, FileNotFoundError):
+            unreadable[Path(folder)] = error.strerror or str(error)
         return []
     return sorted(shown, key=lambda entry: entry.name)
 
@@ -142,60 +146,27 @@ def _guid_in(meta: str) -> str | None:
 
 
 def _local_packages(root: Path) -> list[Path]:
-    dependencies = _json(root / "Packages" / "manifest.json", "dependencies")
+    dependencies = read_json(root / "Packages" / "manifest.json", "dependencies")
     folders = [
-        _local_folder(root, reference)
+        local_folder(root, reference)
         for name, reference in (dependencies.items() if isinstance(dependencies, dict) else ())
         if not name.startswith(PACKAGE)
     ]
     return [folder for folder in folders if folder and os.path.isfile(folder / "package.json")]
 
 
-def _local_folder(root: Path, reference: object) -> Path | None:
+def local_folder(root: Path, reference: object) -> Path | None:
     if isinstance(reference, str) and reference.startswith("file:"):
         return Path(os.path.normpath(root / "Packages" / reference.removeprefix("file:")))
     return None
 
 
-def read_package(root: Path) -> Package | None:
-    """The ML-Agents package that Unity resolves: embedded, else local, else locked, else asked."""
-    packages = root / "Packages"
-    asked = _json(packages / "manifest.json", "dependencies", PACKAGE)
-    local = _local_folder(root, asked)
-    sources: list[tuple[Path, tuple[str, ...]]] = [
-        (folder / "package.json", ("version",)) for folder in (packages / PACKAGE, local) if folder
-    ]
-    manifest = (packages / "manifest.json", ("dependencies", PACKAGE))
-    lock = (packages / "packages-lock.json", ("dependencies", PACKAGE, "version"))
-    # Another package can raise the manifest's version; a stale lock cannot lower it.
-    locked = _json(lock[0], *lock[1])
-    sources += [lock, manifest] if release(locked) > release(asked) else [manifest]
-    for path, keys in sources:
-        version = _json(path, *keys)
-        if isinstance(version, str) and release(version):
-            return Package(version, _place_of(path, keys, version))
-    return None
-
-
-def release(version: object) -> tuple[int, ...]:
-    """(3, 0, 0) for "3.0.0-exp.1", and () for anything that is no package version."""
-    if not isinstance(version, str) or not _VERSION.fullmatch(version):
-        return ()
-    return tuple(int(part) for part in version.partition("-")[0].split("."))
-
-
-def _json(path: Path, *keys: str) -> Any:
+def read_json(path: Path, *keys: str) -> Any:
+    """The value under `keys`, or None where the file or a key is missing."""
     try:
-        value = json.loads(path.read_bytes()) if path.is_file() else None
-    except (OSError, ValueError, RecursionError):
+        value = json.loads(read_bytes(path))
+    except (UnreadableFile, ValueError, RecursionError):
         return None
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
-
-
-def _place_of(path: Path, keys: tuple[str, ...], version: str) -> Place:
-    file, offset = TextFile.read(path), 0
-    for word in (*keys, version):
-        offset = max(file.text.find(f'"{word}"', offset), offset)
-    return file.place(offset + 1, len(version))

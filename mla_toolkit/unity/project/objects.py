@@ -11,6 +11,7 @@ from mla_toolkit.unity.project.serialized import Document, Fields, Value
 MOST_ELEMENTS = 10_000
 _INTEGER = re.compile(r"-?\d{1,10}")
 _PACKED_INTEGERS = re.compile(r"(?:[0-9a-fA-F]{8})*")
+_BOOKKEEPING = ("m_GameObject", "m_Script", "m_CorrespondingSourceObject", "m_PrefabInstance")
 
 
 class BadField(Exception):
@@ -48,6 +49,10 @@ class Object(NamedTuple):
     def script_guid(self) -> str | None:
         override = self.nestings and any("m_Script" in each.overrides for each in self.nestings)
         return self.asset("m_Script") if override else self.document.link("m_Script").guid
+
+    @property
+    def enabled(self) -> bool:
+        return self.flag("m_Enabled", default=True)
 
     def layers(self) -> Iterator[Fields]:
         """The fields as declared, then each set of overrides. Later ones win."""
@@ -100,6 +105,11 @@ class Object(NamedTuple):
         for nesting in self.nestings[depth:]:
             file_id = nesting.ids.get(file_id, 0)
         return file_id
+
+    def references(self) -> list[str]:
+        """The paths of the fields that refer to an object or an asset."""
+        values = {path: value for fields in self.layers() for path, value in fields.items()}
+        return [path for path in values if values[path].reference and path not in _BOOKKEEPING]
 
     def place(self, *spellings: str) -> Place:
         value = self.value(*spellings)

@@ -5,26 +5,29 @@ import gc
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 
+from mla_toolkit.config.package_versions import declares_channels_last
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.unity.project import guids, layout
 from mla_toolkit.unity.project.agent_reader import AgentReader
-from mla_toolkit.unity.project.code_effects import code_effects
+from mla_toolkit.unity.project.code_effects import SceneCode
 from mla_toolkit.unity.project.components import Components
 from mla_toolkit.unity.project.hierarchy import Hierarchy
 from mla_toolkit.unity.project.layout import PREFAB, SCENE, Assets
+from mla_toolkit.unity.project.package import read_inference_library, read_package
 from mla_toolkit.unity.project.prefabs import Objects, Resolver
 from mla_toolkit.unity.project.problems import Problem, Trouble
 from mla_toolkit.unity.project.project import Project, SceneOrPrefab
 from mla_toolkit.unity.project.sensors import Surroundings
 from mla_toolkit.unity.project.serialized import BEHAVIOUR
+from mla_toolkit.unity.project.settings import read_settings
+from mla_toolkit.unity.project.spawning import Spawning
 from mla_toolkit.unity.project.survey import Survey
+from mla_toolkit.unity.project.timers import read_sessions
 from mla_toolkit.unity.scripts.codebase import Codebase
 from mla_toolkit.unity.text_file import UnreadableFile
 
-_FIRST_CHANNELS_FIRST = (3,)
 _MOST_PROBLEMS_SHOWN = 3
 
 
@@ -39,11 +42,17 @@ def read_project(path: str | os.PathLike[str]) -> Project:
         if collecting:
             gc.enable()
     if not project.stages:
-        raise _nothing_found(path, project.problems)
+        raise _nothing_found(path, project)
     return project
 
 
-def _nothing_found(path: str | os.PathLike[str], problems: tuple[Problem, ...]) -> ToolkitError:
+def _nothing_found(path: str | os.PathLike[str], project: Project) -> ToolkitError:
+    problems = project.problems
+    for folder, reason in project.unread_folders.items():
+        return ToolkitError(
+            f"No agent was found in {path}, and {folder} cannot be opened ({reason}).",
+            "Check that folder's permissions.",
+        )
     if not problems:
         return ToolkitError(
             f"No Behavior Parameters component was found in {path}.",
@@ -59,85 +68,109 @@ class _Reader:
     def __init__(self, root: Path, scope: Path) -> None:
         self._root, self._scope = root, scope
         self._assets = layout.index_assets(root)
-        self._package = layout.read_package(root)
+        self._sessions = read_sessions(root)
+        self._package = read_package(root, self._sessions)
         self._survey = Survey(self._assets)
         self._resolver = Resolver(self._survey)
         self._codebase = _codebase(root, self._assets)
         self._components = Components(self._assets, self._codebase)
+        self._spawning = Spawning(self._survey, self._components, self._codebase, self._hierarchy)
         self._problems: list[Problem] = []
-        self._stages: dict[Path, SceneOrPrefab | None] = {}
+        self._hierarchies: dict[Path, Hierarchy | None] = {}
 
     def read(self) -> Project:
-        survey, files = self._survey, self._files_in_scope()
+        survey = self._survey
+        files = list(filter(self._is_in_scope, self._assets.with_suffix(SCENE, PREFAB)))
+        files = files if self._scope.is_dir() else [self._scope]
+        scenes = [self._scene(file) for file in files if file.suffix.lower() == SCENE]
         parts = {prefab for file in files for prefab in survey.closure(file)[1:]}
-        stages = []
-        for file in files:
-            if stage := self._stage(file):
-                stage = self._with_spawned(stage, parts) if stage.is_scene else stage
-                stages += [replace(stage, is_part=file in parts)] * bool(stage.agents)
+        parts |= {file for scene in scenes for file in scene.files if file.suffix.lower() != SCENE}
+        prefabs = [
+            replace(self._stage(file, self._spawning.scripts_in(file)), is_part=file in parts)
+            for file in files
+            if file.suffix.lower() != SCENE
+        ]
         summaries = [survey.summary(f) for f in dict.fromkeys((*files, *sorted(parts)))]
         unreadable = [summary.problem for summary in summaries if summary.problem]
         return Project(
             self._root,
             self._package,
-            tuple(sorted(stages, key=lambda stage: not stage.is_scene)),
+            tuple(stage for stage in (*scenes, *prefabs) if stage.agents),
             tuple(dict.fromkeys([*unreadable, *self._resolver.problems, *self._problems])),
             self._codebase,
             frozenset().union(*(summary.event_methods for summary in summaries)),
+            read_settings(self._root, self._assets),
+            self._sessions,
+            read_inference_library(self._root),
+            tuple(self._assets.with_suffix(*layout.MODEL_SUFFIXES)),
+            self._unread_scenes(files),
+            self._assets.unreadable,
+            self._scope,
         )
 
-    def _files_in_scope(self) -> list[Path]:
-        if not self._scope.is_dir():
-            return [self._scope]
-        files = self._assets.with_suffix(SCENE, PREFAB)
-        if self._scope == self._root:
-            return files
-        return [file for file in files if file.is_relative_to(self._scope)]
+    def _is_in_scope(self, file: Path) -> bool:
+        if layout.is_recovery(file, self._root) and not layout.is_recovery(self._scope, self._root):
+            return False
+        return self._scope == self._root or file.is_relative_to(self._scope)
 
-    def _stage(self, path: Path) -> SceneOrPrefab | None:
-        if path not in self._stages:
-            self._stages[path] = None
-            with contextlib.suppress(UnreadableFile):  # the resolver has noted it
-                self._stages[path] = self._read_stage(path)
-        return self._stages[path]
+    def _unread_scenes(self, files: list[Path]) -> tuple[Path, ...]:
+        read = {file for file in files if not self._survey.summary(file).problem}
+        known = {path for path in (*self._assets.by_guid.values(), *files) if path.suffix == SCENE}
+        return tuple(sorted(filter(self._is_in_scope, known - read)))
 
-    def _read_stage(self, path: Path) -> SceneOrPrefab:
-        survey = self._survey
-        files = frozenset(survey.closure(path))
-        assets = map(self._assets.by_guid.get, survey.mentions(path))
-        scripts = frozenset(asset for asset in assets if asset and asset.suffix == ".cs")
-        stage = SceneOrPrefab(path, (), files, scripts, is_scene=path.suffix.lower() == SCENE)
-        if not survey.may_have_agents(path):
+    def _scene(self, path: Path) -> SceneOrPrefab:
+        """With the agents that its scripts can bring in."""
+        reach = self._spawning.reach(path)
+        scripts = self._spawning.scripts_in(path).union(reach.scripts if reach.arrivals else ())
+        scene = self._stage(path, scripts)
+        placed = {(agent.name, agent.team) for agent in scene.agents if agent.trains}
+        for file, (how, is_likely) in reach.arrivals.items():
+            arrival = self._stage(file, scripts)
+            agents = [
+                replace(agent, doubt=how)
+                for agent in arrival.agents
+                if is_likely or (agent.name, agent.team) not in placed
+            ]
+            scene = replace(
+                scene,
+                agents=(*scene.agents, *agents),
+                files=scene.files | arrival.files,
+                grouped=self._grouped(),
+                replicators=scene.replicators + arrival.replicators,
+            )
+        self._hierarchies.pop(path, None)  # a scene's can be large, and is seldom needed again
+        return scene
+
+    def _stage(self, path: Path, scripts: frozenset[Path]) -> SceneOrPrefab:
+        """The file's own agents, as they are while `scripts` run."""
+        code = SceneCode(self._codebase, scripts)
+        files, is_scene = frozenset(self._survey.closure(path)), path.suffix.lower() == SCENE
+        stage = SceneOrPrefab(path, (), files, scripts, is_scene, hides_code=not code.is_complete)
+        if (hierarchy := self._hierarchy(path)) is None:
             return stage
-        objects = self._resolver.resolve(path)
-        package = layout.release(self._package.version) if self._package else _FIRST_CHANNELS_FIRST
-        around = Surroundings(Hierarchy(objects), self._assets, package < _FIRST_CHANNELS_FIRST)
-        effects_of = cache(partial(code_effects, self._codebase, scripts))
-        reader = AgentReader(path, around, self._components, effects_of)
+        channels_last = declares_channels_last(self._package.version if self._package else None)
+        around = Surroundings(hierarchy, self._assets, channels_last)
+        reader = AgentReader(path, around, self._components, code)
         agents = tuple(reader.agents())
-        self._problems += [*reader.problems, *_dangling(path, objects)]
-        return replace(stage, agents=agents, grouped=self._grouped())
+        self._problems += reader.problems
+        replicators = tuple(
+            each
+            for node in hierarchy.game_objects
+            for each in node.scripts
+            if each.script_guid == guids.AREA_REPLICATOR and node.active and each.enabled
+        )
+        return replace(stage, agents=agents, grouped=self._grouped(), replicators=replicators)
 
-    def _with_spawned(self, scene: SceneOrPrefab, placed: set[Path]) -> SceneOrPrefab:
-        """Give a scene with nothing to train the agent prefabs that its scripts refer to."""
-        if scene.trained:
-            return scene
-        prefabs = map(self._survey.prefab, sorted(self._survey.mentions(scene.path)))
-        stages = (self._stage(prefab) for prefab in prefabs if prefab and prefab not in placed)
-        spawned = [stage for stage in stages if stage and stage.agents]
-        # Which of them the scene spawns is up to its code, so only a single one is sure.
-        if len(spawned) != 1:
-            return scene
-        prefab = spawned[0]
-        agents = (
-            replace(a, effects=replace(a.effects, team=scene.path.name)) for a in prefab.agents
-        )
-        return replace(
-            scene,
-            agents=(*scene.agents, *agents),
-            files=scene.files | prefab.files,
-            scripts=scene.scripts | prefab.scripts,
-        )
+    def _hierarchy(self, path: Path) -> Hierarchy | None:
+        """None for a file that has no agents, or cannot be read."""
+        if path not in self._hierarchies:
+            self._hierarchies[path] = None
+            with contextlib.suppress(UnreadableFile):  # the resolver has noted it
+                if self._survey.may_have_agents(path):
+                    objects = self._resolver.resolve(path)
+                    self._problems += _dangling(path, objects)
+                    self._hierarchies[path] = Hierarchy(objects)
+        return self._hierarchies[path]
 
     def _grouped(self) -> bool | None:
         """Groups exist only in code: we can tell that there are none, but not who is in one."""
@@ -156,7 +189,7 @@ def _codebase(root: Path, assets: Assets) -> Codebase:
 
     scripts = assets.with_suffix(".cs")
     declared = {path for path in assets.by_guid.values() if path.suffix == ".cs"}
-    whole = (root / "Assets").is_dir() and declared <= set(scripts)
+    whole = (root / "Assets").is_dir() and declared <= set(scripts) and not assets.unreadable
     return Codebase(list(filter(is_game_code, scripts)), assets.with_suffix(".dll"), whole)
 
 

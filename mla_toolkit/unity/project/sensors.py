@@ -8,7 +8,8 @@ from mla_toolkit.specs import PLAIN, TRANSLATIONAL, ObservationSpec
 from mla_toolkit.unity.project import guids, physics, serialized
 from mla_toolkit.unity.project.hierarchy import GameObject, Hierarchy
 from mla_toolkit.unity.project.layout import Assets
-from mla_toolkit.unity.project.objects import Object
+from mla_toolkit.unity.project.objects import MOST_ELEMENTS, Object
+from mla_toolkit.unity.project.serialized import Value
 from mla_toolkit.unity.text_file import UnreadableFile
 
 _GOAL = 1
@@ -24,6 +25,7 @@ class Sensor:
     owner: str
     place: Place  # of its latest override, else of the component
     name_place: Place
+    tags: tuple[Value, ...] = ()  # the Detectable Tags of a ray or grid sensor
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,15 @@ def read_sensor(component: Object, owner: GameObject, around: Surroundings) -> S
         spec = replace(spec, shape=shape, properties=(TRANSLATIONAL, TRANSLATIONAL, PLAIN))
     name_place = component.place(*_spellings("SensorName"))
     overrides = [value for nesting in component.nestings for value in nesting.overrides.values()]
-    return Sensor(spec, owner.name, overrides[-1].place if overrides else name_place, name_place)
+    place = overrides[-1].place if overrides else name_place
+    return Sensor(replace(spec, place=place), owner.name, place, name_place, _tags(component))
+
+
+def _tags(component: Object) -> tuple[Value, ...]:
+    lists = _spellings("DetectableTags")
+    indices = range(min(component.length(*lists), MOST_ELEMENTS))
+    values = (component.value(*(f"{path}.Array.data[{i}]" for path in lists)) for i in indices)
+    return tuple(value for value in values if value)
 
 
 def stacked(spec: ObservationSpec, stacks: int) -> ObservationSpec:
@@ -119,7 +129,8 @@ def _buffer(component: Object, owner: GameObject, around: Surroundings) -> Obser
 def _vector(component: Object, owner: GameObject, around: Surroundings) -> ObservationSpec:
     size = component.size("m_ObservationSize")
     goal = component.integer("m_ObservationType") == _GOAL
-    name = _name(component, "VectorSensor") or f"VectorSensor_size{size}" + "_GoalSignal" * goal
+    suffix = "_GoalSignal" if goal else ""
+    name = _name(component, "VectorSensor") or f"VectorSensor_size{size}{suffix}"
     return _stacked(ObservationSpec(name, (size,), goal), component)
 
 

@@ -54,13 +54,16 @@ class Survey:
             self._closures[path] = tuple(found)
         return self._closures[path]
 
+    def holds_agents(self, path: Path) -> bool:
+        files = self.closure(path)
+        return any(BEHAVIOR_PARAMETERS in self.summary(file).mentions for file in files)
+
     def mentions(self, path: Path) -> frozenset[str]:
         return frozenset().union(*(self.summary(file).mentions for file in self.closure(path)))
 
     def may_have_agents(self, path: Path) -> bool:
         """Whether it has Behavior Parameters, or a flaw that could hide them."""
-        summaries = [self.summary(file) for file in self.closure(path)]
-        if any(BEHAVIOR_PARAMETERS in summary.mentions for summary in summaries):
+        if self.holds_agents(path):
             return True
         return self._contains_itself(path) or (
             path.suffix.lower() != PREFAB and self._has_holes(path)

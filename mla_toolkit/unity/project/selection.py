@@ -1,0 +1,273 @@
+"""Choosing the scenes that a config is about."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from mla_toolkit.config.spelling import nearest
+from mla_toolkit.config.trainer_config import name_in_config
+from mla_toolkit.specs import Behavior
+from mla_toolkit.unity.project import evidence
+from mla_toolkit.unity.project.agent import Agent
+from mla_toolkit.unity.project.code_effects import naming_script
+from mla_toolkit.unity.project.evidence import Clue
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab, first_of_each_name
+
+_FEW_BEHAVIORS = 3
+_CLOSE, _CLOSE_WITH_STRONG_CLUE = 1, 5  # a scene this far behind the best is judged too
+
+_ALL_BEHAVIORS = Clue(2, "has every behavior of the config")
+_OPPONENTS = Clue(2, "has the two teams of self_play")
+_READS_PARAMETERS = Clue(2, "reads the config's environment parameters")
+_DOUBTFUL = Clue(-3, "trains only if a script changes Behavior Type")
+_OTHER_BEHAVIORS = Clue(-4, "trains behaviors that the config lacks")
+_OTHER_CONFIG = Clue(-20, "fits another config of the project")
+_SURE_SIGNS = (evidence.TRAINED, evidence.NAMED_FOR_TRAINING)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a config asks of a project."""
+
+    names: tuple[str, ...] = ()
+    has_config: bool = False
+    has_defaults: bool = False
+    self_play: bool = False
+    parameters: tuple[str, ...] = ()
+    # The behavior names of each config in the project. Finding them takes a walk of its folders.
+    other_configs: Callable[[], Sequence[Collection[str]]] = tuple
+
+
+@dataclass(frozen=True)
+class Selection:
+    asked: tuple[str, ...]  # the names in the config
+    names: tuple[str, ...]  # the project's behaviors that those stand for
+    judged: tuple[SceneOrPrefab, ...]
+    aside: tuple[SceneOrPrefab, ...] = ()  # the others that have those behaviors
+    reasons: Mapping[SceneOrPrefab, str] = field(default_factory=dict)  # for being either
+    named_by_code: Mapping[str, str] = field(default_factory=dict)  # asked names, and the script
+    has_config: bool = False
+    samples: frozenset[SceneOrPrefab] = frozenset()  # those set aside that are not the user's work
+
+    @cached_property
+    def training(self) -> tuple[SceneOrPrefab, ...]:
+        return tuple(stage for stage in self.judged if stage.trained)
+
+    @cached_property
+    def agents(self) -> tuple[Agent, ...]:
+        return tuple(agent for stage in self.judged for agent in stage.agents)
+
+    @cached_property
+    def untrainable(self) -> tuple[str, ...]:
+        """The behaviors in question that the judged scenes have, and do not train."""
+        trained = {name for stage in self.training for name in stage.trained}
+        present = {agent.name for agent in self.agents} - trained - set(self.named_by_code)
+        if trained and not set(self.asked) & set(self.names):
+            return ()  # the config did not ask for them
+        return tuple(name for name in self.names if name in present)
+
+    @cached_property
+    def renamed(self) -> Mapping[str, str]:
+        """Saved names that the config lacks and that a script may replace, with that script."""
+        return {
+            agent.name: agent.effects.name
+            for agent in self.agents
+            if agent.trains and self.asked and name_in_config(agent.name) not in self.asked
+            if agent.effects.name and (agent.effects.always_renames or self.named_by_code)
+        }
+
+    @property
+    def renamer(self) -> str | None:
+        """A script that may give agents behavior names which the files do not show."""
+        scripts = (*self.named_by_code.values(), *(agent.effects.name for agent in self.agents))
+        return next(filter(None, scripts), None)
+
+    @cached_property
+    def variants(self) -> tuple[Behavior, ...]:
+        """Every distinct way in which a behavior is set up to train."""
+        distinct: dict[object, Behavior] = {}
+        for behavior in (b for stage in self.training for b in stage.variants if b.trainable):
+            places = tuple(sensor.place for sensor in behavior.spec.observations)
+            key = behavior.name, behavior.spec, behavior.teams, behavior.actions_place, places
+            distinct.setdefault(key, behavior)
+        return tuple(distinct.values())
+
+    @cached_property
+    def behaviors(self) -> Mapping[str, Behavior]:
+        """One for each name. An opponent in any judged scene counts, so the most teams win."""
+        trained = sorted(self.variants, key=lambda each: -len(each.teams) if each.teams else -2)
+        resting = (b for stage in self.judged for b in stage.variants if b.name in self.names)
+        return dict(sorted(first_of_each_name([*trained, *resting]).items()))
+
+
+def select(project: Project, wanted: Wanted, all_scenes: bool = False) -> Selection:
+    """For each behavior in question, the scenes that the user most likely trains it in."""
+    by_code = {
+        name: script
+        for name in wanted.names
+        if (script := naming_script(project.codebase, name))
+        and not any(name in stage.trained for stage in project.stages)
+    }
+    names = _meant_by(project, wanted, by_code)
+    judged: dict[SceneOrPrefab, str] = {}
+    aside: dict[SceneOrPrefab, str] = {}
+    samples: list[SceneOrPrefab] = []
+    for name in names:
+        stages = _stages_with(project, name)
+        clues = {stage: _clues(project, stage, stages, name, names, wanted) for stage in stages}
+        if not (all_scenes or wanted.names) and _is_only_a_sample(project, stages):
+            samples += stages
+            aside |= dict.fromkeys(stages, "an imported sample")
+            continue
+        chosen = stages if all_scenes else _choose(project, name, clues, wanted)
+        for stage in stages:
+            if stage in chosen:
+                judged.setdefault(stage, _reasons_for(clues[stage], len(stages)))
+            else:
+                aside.setdefault(stage, _reasons_against(stage, name, clues[stage]))
+    if all_scenes and not wanted.names:
+        judged = {stage: "" for stage in project.stages if not stage.is_part} | judged
+    return Selection(
+        wanted.names,
+        tuple(names),
+        tuple(stage for stage in project.stages if stage in judged),
+        tuple(stage for stage in project.stages if stage in aside and stage not in judged),
+        aside | judged,
+        by_code,
+        wanted.has_config,
+        frozenset(samples),
+    )
+
+
+def leftover_scenes(project: Project) -> frozenset[Path]:
+    """Those that are neither trained in nor shipped, as far as the files tell."""
+    return frozenset(stage.path for stage in select(project, Wanted()).aside)
+
+
+def _meant_by(project: Project, wanted: Wanted, by_code: Mapping[str, str]) -> list[str]:
+    found = {name_in_config(name): name for name in project.behaviors}
+    unnamed = [name for name in found.values() if name not in wanted.names]
+    guesses = (
+        found.get(name) or (None if name in by_code else nearest(name, unnamed))
+        for name in wanted.names
+    )
+    if meant := [name for name in dict.fromkeys(guesses) if name is not None]:
+        return meant
+    stages = [stage for stage in project.stages if stage.is_scene and stage.trained]
+    if not (wanted.names and stages):
+        stages = [stage for stage in project.stages if not stage.is_part] or list(project.stages)
+    candidates = sorted({name for stage in stages for name in stage.names})
+    if not wanted.names or len(candidates) <= _FEW_BEHAVIORS:
+        return candidates
+    # Names that match nothing say little about which of many environments was meant.
+    renamed = (agent for stage in stages for agent in stage.agents)
+    return sorted({agent.name for agent in renamed if agent.effects.name in by_code.values()})
+
+
+def _stages_with(project: Project, name: str) -> list[SceneOrPrefab]:
+    """The scenes with this behavior. Prefabs count only if there are none: scenes override."""
+    stages = [stage for stage in project.stages if name in stage.names]
+    scenes = [stage for stage in stages if stage.is_scene]
+    loose = [stage for stage in stages if not (stage.is_scene or stage.is_part)]
+    if project.unread_scenes and not any(name in scene.trained for scene in scenes):
+        return scenes + loose or stages  # a scene that could not be read may train them
+    return scenes or loose or stages
+
+
+def _clues(
+    project: Project,
+    stage: SceneOrPrefab,
+    rivals: Sequence[SceneOrPrefab],
+    name: str,
+    names: Sequence[str],
+    wanted: Wanted,
+) -> list[Clue]:
+    clues = evidence.clues_for(project, stage, rivals) if stage.is_scene else []
+    if len(rivals) == 1:
+        return clues
+    agents = stage.agents_by_name[name]
+    if name in stage.trained and not any(agent.is_default for agent in agents):
+        clues.append(_DOUBTFUL)
+    return [*clues, *_fit(project, stage, names, wanted)] if wanted.names else clues
+
+
+def _fit(
+    project: Project, stage: SceneOrPrefab, names: Sequence[str], wanted: Wanted
+) -> Iterator[Clue]:
+    if not stage.trained <= set(names):
+        is_theirs = any(stage.trained <= set(other) for other in wanted.other_configs())
+        yield _OTHER_CONFIG if is_theirs and not wanted.has_defaults else _OTHER_BEHAVIORS
+    if len(names) > 1 and stage.names >= set(names):
+        yield _ALL_BEHAVIORS
+    if wanted.self_play and len({agent.team for agent in stage.agents if agent.trains}) > 1:
+        yield _OPPONENTS
+    sources = filter(None, map(project.codebase.source, stage.scripts if wanted.parameters else ()))
+    if any(f'"{name}"' in source.file.text for source in sources for name in wanted.parameters):
+        yield _READS_PARAMETERS
+
+
+def _choose(
+    project: Project, name: str, clues: Mapping[SceneOrPrefab, list[Clue]], wanted: Wanted
+) -> list[SceneOrPrefab]:
+    trainers = _best({stage: clues[stage] for stage in clues if name in stage.trained})
+    resting = _best({stage: clues[stage] for stage in clues if name not in stage.trained})
+    if not trainers or (resting and _was_switched_off(clues[resting[0]], clues[trainers[0]])):
+        trainers = resting
+    if wanted.has_config:
+        return trainers
+    # Without a config the question is about the whole game, so the scenes that ship count too.
+    shipped = (stage for stage in clues if stage.path in project.settings.build_scenes)
+    return trainers + [stage for stage in shipped if name not in stage.trained]
+
+
+def _best(clues: Mapping[SceneOrPrefab, list[Clue]]) -> list[SceneOrPrefab]:
+    """The likeliest first."""
+    weights = {stage: evidence.weight(each) for stage, each in clues.items()}
+    best = max(weights.values(), default=0)
+
+    def is_close(stage: SceneOrPrefab) -> bool:
+        is_strong = any(clue in evidence.STRONG for clue in clues[stage])
+        return best - weights[stage] <= (_CLOSE_WITH_STRONG_CLUE if is_strong else _CLOSE)
+
+    return sorted(filter(is_close, weights), key=weights.__getitem__, reverse=True)
+
+
+def _was_switched_off(resting: list[Clue], trainer: list[Clue]) -> bool:
+    """Whether a scene in which nothing trains is still the one meant, and so is at fault."""
+    if evidence.weight(resting) <= evidence.weight(trainer) + _CLOSE:
+        return False
+    if any(clue in trainer for clue in (*_SURE_SIGNS, evidence.TRAINING_BUILD)):
+        return False
+    is_only_a_leftover = evidence.NAMED_AS_LEFTOVER in trainer and evidence.weight(trainer) < 0
+    is_built = evidence.TRAINING_BUILD in resting
+    return any(clue in resting for clue in _SURE_SIGNS) or (is_built and is_only_a_leftover)
+
+
+def _is_only_a_sample(project: Project, stages: Sequence[SceneOrPrefab]) -> bool:
+    """Whether these came with an asset pack, in a project that has agents of its own."""
+
+    def is_sample(stage: SceneOrPrefab) -> bool:
+        is_used = stage.path in project.settings.build_scenes or (
+            evidence.TRAINED in evidence.clues_for_file(project, stage.path)
+        )
+        return evidence.is_imported_sample(project, stage.path) and not is_used
+
+    return all(map(is_sample, stages)) and any(
+        stage.is_scene and not is_sample(stage) and evidence.is_in_use(project, stage.path)
+        for stage in project.stages
+    )
+
+
+def _reasons_for(clues: list[Clue], rivals: int) -> str:
+    told = [clue.reason for clue in sorted(clues, reverse=True) if clue.weight > 0]
+    if rivals == 1:
+        return "the only one with this behavior"
+    return ", ".join(told[:2]) or "as likely as any other"
+
+
+def _reasons_against(stage: SceneOrPrefab, name: str, clues: list[Clue]) -> str:
+    if name not in stage.trained:
+        return f"no agent of {name} trains there"
+    told = (clue.reason for clue in sorted(clues) if clue.weight < 0)
+    return next(told, "fewer signs that you train there")
