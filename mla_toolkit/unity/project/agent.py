@@ -1,6 +1,7 @@
 """One agent as a scene or prefab sets it up."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
@@ -61,6 +62,7 @@ class Agent:
     effects: CodeEffects
     may_have_more_components: bool  # its prefab or one of its scripts could not be read
     attached: tuple[tuple[Object, Class | None], ...] = ()  # its scripts and its children's
+    linked: Mapping[str, tuple[Object, Class]] = field(default_factory=dict)  # by saved field
     added_by: str | None = None  # the script that adds the Agent component
     doubt: str | None = None  # what a script must do for it to run: "Referee.cs activates 'Kart'"
 

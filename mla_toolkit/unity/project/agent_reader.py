@@ -109,9 +109,24 @@ class AgentReader:
                 for holder in node.with_active_descendants()
                 for each in holder.scripts
             ),
+            linked=dict(self._linked(component)) if component and script else {},
             added_by=added.by if added else None,
             doubt=f"{activator} activates '{node.name}'" if activator else None,
         )
+
+    def _linked(self, component: Object) -> Iterator[tuple[str, tuple[Object, Class]]]:
+        """The scripts and ScriptableObjects that the Agent's own fields refer to."""
+        for path in component.references():
+            if "." in path:
+                continue
+            guid = component.asset(path)
+            other = (
+                self._components.scriptable_object(guid)
+                if guid
+                else self._around.hierarchy.script(component.target(path))
+            )
+            if other and (cls := self._components.script_class(other)):
+                yield path, (other, cls)
 
     def _script_name(self, component: Object | None, script: Class | None) -> str | None:
         if component is None:

@@ -1,14 +1,19 @@
 """Telling what part a script component plays for an agent."""
 
+import contextlib
 import re
 from enum import Enum, auto
 from pathlib import Path
 
 from mla_toolkit.unity.project import guids
-from mla_toolkit.unity.project.layout import Assets
+from mla_toolkit.unity.project.layout import Assets, is_small_asset
 from mla_toolkit.unity.project.objects import Object
 from mla_toolkit.unity.project.sensors import BUILT_IN
+from mla_toolkit.unity.project.serialized import documents, read_serialized
 from mla_toolkit.unity.scripts.codebase import AGENT, Class, Codebase
+from mla_toolkit.unity.text_file import UnreadableFile
+
+_MAIN_OBJECT = 11400000  # of a ScriptableObject's file
 
 
 class Role(Enum):
@@ -46,6 +51,7 @@ class Components:
     def __init__(self, assets: Assets, codebase: Codebase) -> None:
         self._assets, self._codebase = assets, codebase
         self._roles: dict[str | None, Role] = dict(_PACKAGE_ROLES.items())
+        self._scriptable_objects: dict[str, Object | None] = {}
 
     def role(self, component: Object) -> Role:
         guid = component.script_guid
@@ -63,6 +69,17 @@ class Components:
     def script_name(self, component: Object) -> str:
         path, guid = self.script_path(component), component.script_guid or ""
         return path.stem if path else _PACKAGE_NAMES.get(guid, f"script {guid}")
+
+    def scriptable_object(self, guid: str) -> Object | None:
+        if guid not in self._scriptable_objects:
+            self._scriptable_objects[guid] = None
+            path = self._assets.by_guid.get(guid)
+            with contextlib.suppress(UnreadableFile):
+                if path and is_small_asset(path):
+                    found = documents(read_serialized(path))
+                    main = next((each for each in found if each.id == _MAIN_OBJECT), None)
+                    self._scriptable_objects[guid] = main and Object(main.kind, main)
+        return self._scriptable_objects[guid]
 
     def _identify(self, component: Object) -> Role:
         cls, path = self.script_class(component), self.script_path(component)

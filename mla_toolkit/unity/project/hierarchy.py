@@ -76,6 +76,10 @@ class Hierarchy:
             return None
         return self._nodes.get(key or 0) or self._nodes.get(found.game_object)
 
+    def script(self, key: int | None) -> Object | None:
+        found = self._objects.get(key or 0)
+        return found if found and found.kind == BEHAVIOUR else None
+
     def _connect(self, parents: dict[int, int]) -> list[GameObject]:
         """Link the nodes, and list those that hang on a root: not removed, nor in a loop."""
         reached = []

@@ -19,6 +19,7 @@ MESH_SUFFIXES = frozenset(
     {".fbx", ".obj", ".blend", ".dae", ".3ds", ".dxf", ".ma", ".mb", ".max", ".gltf", ".glb"}
 )
 _INDEXED = MODEL_SUFFIXES | MESH_SUFFIXES | {SCENE, PREFAB, ASSET, ".cs", ".dll", ".rendertexture"}
+_MOST_ASSET_BYTES = 2**20
 _GUID = re.compile(rb"^guid: *(\w+)", re.MULTILINE)
 
 
@@ -82,6 +83,14 @@ def _projects_below(folder: Path) -> list[Path]:
 def is_recovery(path: Path, root: Path) -> bool:
     """Whether it is one of the copies that the Editor saves after a crash."""
     return path.is_relative_to(root / "Assets" / "_Recovery")
+
+
+def is_small_asset(path: Path) -> bool:
+    """Whether it may be a ScriptableObject. Large .asset files are terrains and lighting."""
+    try:
+        return path.suffix.lower() == ASSET and path.stat().st_size <= _MOST_ASSET_BYTES
+    except OSError:
+        return False
 
 
 def index_assets(root: Path) -> Assets:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mla_toolkit.unity.project.code_effects import SceneCode
 from mla_toolkit.unity.project.components import Components
 from mla_toolkit.unity.project.hierarchy import Hierarchy
-from mla_toolkit.unity.project.layout import ASSET, PREFAB, SCENE
+from mla_toolkit.unity.project.layout import PREFAB, SCENE, is_small_asset
 from mla_toolkit.unity.project.survey import Survey
 from mla_toolkit.unity.scripts.codebase import Class, Codebase
 
@@ -19,7 +19,6 @@ _LOADS = r"Resources\s*\.\s*Load|PhotonNetwork\s*\.\s*Instantiate|Addressables\s
 _LOADS_BY_COMPUTED_NAME = re.compile(
     r"Resources\s*\.\s*Load(?:All|Async)?\s*(?:<\s*GameObject\s*>)?\s*\((?!\s*\"[^\"]*\"\s*[,)])"
 )
-_MOST_ASSET_BYTES = 2**20  # larger ones are terrains and lighting, not lists of prefabs
 
 
 class Arrival(NamedTuple):
@@ -74,8 +73,10 @@ class Spawning:
     def _referred(self, file: Path) -> Iterator[tuple[Path, Arrival]]:
         survey = self._survey
         yield from self._held_by_spawners(file)
-        for path in map(survey.assets.by_guid.get, sorted(survey.mentions(file))):
-            if path and path not in survey.closure(file) and _is_followed(path):
+        placed = set(survey.closure(file))
+        for guid in sorted(survey.mentions(file)):
+            path = survey.assets.by_guid.get(guid)
+            if path and path not in placed and (survey.prefab(guid) or is_small_asset(path)):
                 # Where the file has no agents, its components have not been looked at.
                 is_likely = not survey.holds_agents(file)
                 yield path, Arrival(f"a script spawns {path.name}", is_likely)
@@ -123,13 +124,3 @@ class Spawning:
             if self._survey.holds_agents(prefab):
                 prefabs[prefab] = rest.removesuffix("/") if in_resources else None
         return prefabs
-
-
-def _is_followed(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    try:
-        return suffix in (PREFAB, ASSET) and (
-            path.stat().st_size <= _MOST_ASSET_BYTES or suffix == PREFAB
-        )
-    except OSError:
-        return False
