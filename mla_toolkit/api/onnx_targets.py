@@ -1,12 +1,13 @@
 """Which models `mla-onnx check` is asked about."""
 
+import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.rules.onnx.wording import folder_name, run_mla_onnx
+from mla_toolkit.rules.onnx.wording import MAY_NEED_SHAPES, folder_name, run_mla_onnx
 from mla_toolkit.runs import reader as runs
 from mla_toolkit.runs.layout import BehaviorFolder
 from mla_toolkit.runs.searching import Holdings, search_folder
@@ -51,8 +52,6 @@ def find_targets(paths: Sequence[Path], source_flags: Sequence[object]) -> Targe
 
 def _expanded(paths: Sequence[Path]) -> list[Path]:
     """Windows' shells leave `*.onnx` to the program. A missing path stops the check at once."""
-    import glob
-
     found = []
     for path in paths:
         matches = [str(path)] if os.path.lexists(path) else sorted(glob.glob(str(path)))
@@ -71,7 +70,8 @@ def _no_model_in(path: Path, holdings: Holdings, source_flags: Sequence[object])
     if holdings.behaviors:
         run = holdings.behaviors[0].run
         export = run_mla_onnx("export", run, "-o", run, *source_flags)
-        fix = f"It has checkpoints, so make one. {export}"
+        advice = export if source_flags else f"{MAY_NEED_SHAPES} {export}"
+        fix = f"It has checkpoints, so make one. {advice}"
     return ToolkitError(f"There is no .onnx model in {folder_name(path)}.", fix)
 
 

@@ -25,11 +25,17 @@ def for_sentis(model: Model) -> onnx.ModelProto:
         turn = model.graph.consumers(name, "Transpose")[0]
         reshapes = model.graph.consumers(turn.output[0], "Reshape")
         needless = {node.output[0] for node in (turn, *reshapes)}
-        for node in [node for node in graph.node if node.output[0] in needless]:
-            graph.node.remove(node)
+        _remove_nodes(graph, needless)
         for reshape in reshapes:
             rename(graph, reshape.output[0], name)
+        used = {tensor for node in graph.node for tensor in node.input}
+        _remove_nodes(graph, {shape for node in reshapes for shape in node.input[1:]} - used)
     return proto
+
+
+def _remove_nodes(graph: onnx.GraphProto, results: set[str]) -> None:
+    for node in [node for node in graph.node if node.output[0] in results]:
+        graph.node.remove(node)
 
 
 def for_barracuda(model: Model) -> onnx.ModelProto:

@@ -21,7 +21,7 @@ class Candidate:
     behavior: Behavior
     agent: Agent | None = None
     holds_model: bool = False  # its Model is this very file
-    leftover: bool = False  # it is in a scene that the game does not seem to use
+    leftover: bool = False  # it is inactive, or in a scene that the game does not seem to use
 
 
 @dataclass(frozen=True)

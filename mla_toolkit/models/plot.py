@@ -13,6 +13,7 @@ import numpy as np
 
 from mla_toolkit import files
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings.commands import command
 from mla_toolkit.models import names
 from mla_toolkit.models.cases import Case
 from mla_toolkit.models.comparison import Parity
@@ -38,10 +39,9 @@ def refuse_unplottable(path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in _FORMATS:
         raise ToolkitError(f"--plot cannot write {path}.", f"End it in {', '.join(_FORMATS)}.")
     if find_spec("matplotlib") is None:
-        raise ToolkitError(
-            "--plot needs matplotlib, which is not installed.",
-            "Run: pip install matplotlib",
-        )
+        # Left free, pip may replace the old numpy that mlagents needs.
+        install = command("pip", "install", "matplotlib", f"numpy=={np.__version__}")
+        raise ToolkitError("--plot needs matplotlib, which is not installed.", f"Run: {install}")
 
 
 def draw(subjects: Sequence[Subject], path: str | os.PathLike[str]) -> None:

@@ -36,6 +36,7 @@ ARCHITECTURES = {
     "match3": _camera(EncoderType.MATCH3, 5, 6),
     "fully_connected": _camera(EncoderType.FULLY_CONNECTED, 3, 4),
     "attention": ((ENTITIES, VECTORS[0], Sensor("more", (2, 6))), {}),
+    "empty-sensor": ((VECTORS[0], Sensor("empty", (0,))), {"normalize": True}),
     "only-entities": ((ENTITIES,), {}),
     "goal": ((*VECTORS, GOAL), {"normalize": True}),
     "goal-one-layer": ((GOAL, VECTORS[0]), {"num_layers": 1}),
@@ -84,10 +85,10 @@ class Trained:
     def state(self):
         return self.actor.state_dict()
 
-    def save(self, path, step=100):
+    def save(self, path, step=100, **modules):
         path.parent.mkdir(parents=True, exist_ok=True)
         steps = {"_GlobalSteps__global_step": torch.tensor([step])}
-        torch.save({"Policy": self.state, "global_step": steps}, path)
+        torch.save({"Policy": self.state, "global_step": steps, **modules}, path)
         return path
 
     def stock_export(self, path):

@@ -55,7 +55,9 @@ def test_every_policy_exports_and_verifies(tmp_path, architecture, trainer, acti
     assert done.parity.passed and done.parity.comparisons and done.parity.culprit is None
     assert done.model.is_squashed == (trainer == "sac" and spec.continuous > 0)
     onnx.checker.check_model(done.data, full_check=True)
-    assert not check_model(tmp_path / "m.onnx", deterministic=True).findings
+    # The strictest of Unity's libraries: it would also refuse twin outputs.
+    findings = check_model(tmp_path / "m.onnx", runtime="sentis-2.1.0", deterministic=True).findings
+    assert {finding.rule for finding in findings} == {architecture} & {"empty-sensor"}
 
 
 @pytest.mark.parametrize("architecture", ["everything", "resnet"])

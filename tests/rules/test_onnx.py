@@ -68,6 +68,11 @@ def overflow_when_large(policy):
     policy.node("hidden", "Tanh", "kept")
 
 
+def add_twin(policy, first="draw0"):
+    policy.node("action", "Concat", first, "draw1", axis=1)
+    policy.outputs["action"] = policy.outputs["discrete_actions"]
+
+
 def scale(policy, name, factor):
     policy.weights[name] *= factor
 
@@ -140,10 +145,14 @@ FAULTS = {
             and p.node("hidden", "Tanh", "dense")
         )
     ],
+    "warning twin-outputs": [add_twin],
+    "warning empty-sensor": [lambda p: p.inputs.update(obs_1=(FLOAT, ["batch", 0]))],
     "info missing-deterministic-output": [lambda p: p.outputs.pop(BEST)],
 }
 NEAR_MISSES = [
     lambda p: None,
+    lambda p: add_twin(p, first="best0"),
+    lambda p: p.outputs.update(is_continuous_control=(FLOAT, [1])),  # listed, and since removed
     lambda p: p.outputs.update({BEST: (FLOAT, [1, 2])}),  # as torch 1.7 declares it
     lambda p: p.inputs.update(prev_action=(FLOAT, ["batch", 2])),
     lambda p: cast_output(p, "discrete_actions", TensorProto.INT32),
@@ -188,6 +197,42 @@ def test_a_greedy_model_that_multiplies_by_its_mask_is_caught(verdict):
 def test_version_2_runs_only_without_memory(verdict):
     assert verdict(version_2()) == ["info missing-deterministic-output"]
     assert "error unsupported-model-version" in verdict(version_2(memory=4))
+
+
+def test_version_2_needs_only_the_sum_of_its_branches_right(verdict):
+    policy = version_2()
+    for declared, expected in (([[3, 2]], []), ([[3, 3]], ["error stale-constant"])):
+        policy.constant("discrete_action_output_shape", declared)
+        assert verdict(policy)[:-1] == expected
+
+
+def test_package_1_loads_only_version_2(verdict):
+    assert verdict(Policy(), runtime="1.0.7") == ["error unsupported-model-version"]
+    assert verdict(Policy(), runtime="2.0.1") == []
+    assert "error unsupported-model-version" not in verdict(version_2(memory=4), runtime="1.0.7")
+
+
+@pytest.mark.parametrize(
+    ("runtime", "warned"),
+    [
+        *((name, True) for name in (None, "sentis", "3.0.0", "sentis-2.1.0")),
+        *((name, False) for name in ("sentis-2.1.3", "2.3.0-exp.3", "3.0.0-exp.1", "4.0.0")),
+    ],
+)
+def test_twin_outputs_matter_only_to_sentis_2_1_0(verdict, runtime, warned):
+    add_twin(policy := Policy())
+    assert verdict(policy, runtime=runtime) == (["warning twin-outputs"] if warned else [])
+
+
+def test_a_normalized_policy_that_steers_at_full_force_is_only_an_info(verdict):
+    policy = Policy()
+    policy.node("centred", "Sub", "obs_0", policy.weight("running_mean", np.zeros(4)))
+    policy.node("scaled", "Div", "centred", policy.weight("deviation", np.ones(4)))
+    policy.nodes["dense"].input[0] = "scaled"
+    scale(policy, "mu.weight", 1e4)
+    assert verdict(policy) == ["info saturated-policy"]
+    policy.weight("mu.bias", [1e6, -1e6])
+    assert verdict(policy) == ["warning saturated-policy"]
 
 
 def test_deterministic_inference_makes_errors_of_these(verdict):

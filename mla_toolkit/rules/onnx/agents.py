@@ -35,8 +35,8 @@ STALE_MODEL = Rule(
     "An agent has a faulty model assigned, where that model is not about to run.",
     "An agent that is being trained ignores its model, and it is usual to change an agent and"
     " leave the old model assigned until there is a new one. So this only sums up what `mla-onnx"
-    " check` would report. It also stands for a model that does not fit an agent in a leftover"
-    " scene.",
+    " check` would report. It also stands for a model that does not fit an agent which is"
+    " inactive, or in a leftover scene.",
 )
 UNSQUASHED = Rule(
     "unsquashed-deterministic-output",
@@ -120,7 +120,7 @@ def _holder_misfits(model: Model, agent: Agent, pairing: Pairing) -> Finding:
 def _in_leftover_scene(model: Model, agent: Agent, pairing: Pairing) -> Finding:
     return STALE_MODEL.finding(
         f"{_file(model)} does not fit {_who(agent)}: {'; '.join(pairing.misfits)}.",
-        "That scene looks like a leftover. If it is not, assign a model that fits.",
+        "That agent does not seem to be in use. If it is, assign a model that fits.",
         agent.parameters.place("m_Model"),
         behavior=agent.name,
         cause=model.label,

@@ -11,7 +11,7 @@ from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.findings.commands import command
 from mla_toolkit.places import Place
 from mla_toolkit.plain_text import counted
-from mla_toolkit.rules.onnx.wording import folder_name, run_mla_onnx
+from mla_toolkit.rules.onnx.wording import MAY_NEED_SHAPES, folder_name, run_mla_onnx
 from mla_toolkit.runs.labels import MOCK
 from mla_toolkit.runs.origin import LaterTraining, Origin, Sought
 
@@ -85,7 +85,8 @@ def check_origin(model: Model, origin: Origin) -> Iterator[Finding]:
     if origin.searched:
         folder, count = origin.searched
         yield NOT_THE_CHECKPOINT.finding(
-            f"This model's weights are in no checkpoint in {folder_name(folder)}, which has {count:,}.",
+            f"Of the {counted(count, 'checkpoint')} in {folder_name(folder)}, none has this model's"
+            " weights.",
             "If it came from another run, give that run's folder to --checkpoint. A run keeps only"
             " its last `keep_checkpoints` checkpoints, so this one may be gone.",
             place,
@@ -198,7 +199,7 @@ def no_model(folder: BehaviorFolder, source_flags: Sequence[object]) -> Finding:
     run = run_mla_onnx("export", folder.path, "-o", folder.latest_model, *source_flags)
     return NO_MODEL.finding(
         f"{folder.behavior} has checkpoints, but no model that Unity could use.",
-        f"Make one. {run}",
+        f"Make one. {run}" if source_flags else f"Make one. {MAY_NEED_SHAPES} {run}",
         Place(str(folder.path)),
         behavior=folder.behavior,
     )

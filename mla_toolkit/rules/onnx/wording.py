@@ -15,6 +15,7 @@ EARLIER_CHECKPOINT = (
     "Use an earlier checkpoint of the run. `mla-validate` with the environment finds the"
     " observations and rewards that usually cause this."
 )
+MAY_NEED_SHAPES = "If the agent has several sensors or an image, add --project to this command."
 
 
 def run_mla_onnx(job: str, *words: object) -> str:
