@@ -15,7 +15,7 @@ from mla_toolkit.models import fit
 from mla_toolkit.models.dry_run import observe
 from mla_toolkit.models.host import Host, host_named
 from mla_toolkit.models.model import ModelError
-from mla_toolkit.models.pairing import pair
+from mla_toolkit.models.pairing import Candidate, pair
 from mla_toolkit.models.plot import Subject, draw, refuse_unplottable
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.rules.onnx.checks import ModelFacts, judge_model, judge_surroundings, judge_unread
@@ -66,9 +66,16 @@ def check_model(
             f"{checkpoint} is the checkpoint of one model, and there are {count} to check.",
             "Give --checkpoint a run or results folder, so that each model meets its own.",
         )
-    host = named_host or sources.host_of(facts)
     check = _Check(
-        facts, host, origins, behavior, deterministic, ignore, plot is not None, len(targets) == 1
+        facts,
+        sources.candidates(facts),
+        named_host or sources.host_of(facts),
+        origins,
+        behavior,
+        deterministic,
+        ignore,
+        plotting=plot is not None,
+        alone=len(targets) == 1,
     )
     verdicts = [
         Verdict.skipped(each.path, each.behavior, behavior) if each in others else check.of(each)
@@ -76,15 +83,16 @@ def check_model(
     ]
     surroundings = judge_surroundings(
         facts.project if facts else None,
-        [agent for each in verdicts for agent in each.agents]
-        if paths
-        else sources.running_agents(facts, behavior),
-        [each for each in found.without_model if behavior in (None, each.behavior)],
+        [user for each in verdicts for user in each.users] if paths else check.candidates,
+        found.without_model,
+        behavior,
         flags,
     )
     limits = [*_limits(facts, verdicts, found.unreadable_folders), *_plot(verdicts, plot)]
     parts = (each.report for each in verdicts)
-    return merge([summary(verdicts, facts, host), *parts, surroundings.without(ignore), *limits])
+    return merge(
+        [summary(verdicts, facts, check.host), *parts, surroundings.without(ignore), *limits]
+    )
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,7 @@ class _Check:
     """What is the same for every model."""
 
     source: Source | None
+    candidates: Sequence[Candidate]
     host: Host
     origins: Origins
     behavior: str | None
@@ -101,7 +110,7 @@ class _Check:
     alone: bool  # there is only one model
 
     def of(self, target: Target) -> Verdict:
-        candidates = sources.candidates(self.source, target.path)
+        candidates = sources.with_holders_marked(self.candidates, target.path)
         try:
             model = read_model(target.path)
         except ModelError as error:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,10 @@ Misfits = Callable[[Behavior], Sequence[str]]
 
 
 def host_of(source: Source | None) -> Host:
-    return host_of_game(source.package_version if source else None)
+    if source is None:
+        return Host()
+    library = source.project.inference_library if source.project else None
+    return host_of_game(source.package_version, library)
 
 
 def as_flags(request: SourceRequest | None) -> list[object]:
@@ -29,34 +33,48 @@ def as_flags(request: SourceRequest | None) -> list[object]:
     return ["--editor"] if request and request.editor else []
 
 
-def candidates(source: Source | None, model: Path | None = None) -> list[Candidate]:
+def candidates(source: Source | None) -> list[Candidate]:
     """Every agent that may run, or else the source's behaviors."""
     if source is None:
         return []
     if source.project is None:
         return [Candidate(behavior) for behavior in source.behaviors.values()]
-    stages = [stage for stage in source.project.stages if not stage.is_part]
+    from mla_toolkit.unity.project.selection import leftover_scenes
+
+    leftovers = leftover_scenes(source.project)
     return [
-        Candidate(agent.behavior, agent, _holds(agent, model))
-        for stage in stages
-        for agent in stage.agents
+        Candidate(agent.behavior, agent, leftover=stage.path in leftovers or not agent.runs)
+        for stage, agent in source.project.agents_that_may_run()
     ]
 
 
-def _holds(agent: "Agent", model: Path | None) -> bool:
-    assigned = agent.model.path if agent.model else None
-    if model is None or assigned is None or assigned.name.lower() != model.name.lower():
-        return False
-    return assigned.resolve() == model.resolve()
+def with_holders_marked(everyone: Sequence[Candidate], model: Path) -> list[Candidate]:
+    held = {_model_of(each.agent) for each in everyone}
+    same = {path for path in held if path and os.path.realpath(path) == os.path.realpath(model)}
+    return [replace(each, holds_model=_model_of(each.agent) in same) for each in everyone]
 
 
-def running_agents(source: Source | None, behavior: str | None) -> "list[Agent]":
-    agents = (each.agent for each in candidates(source) if not each.leftover)
-    return [agent for agent in agents if agent and behavior in (None, agent.name)]
+def _model_of(agent: "Agent | None") -> Path | None:
+    """The model that it would run. A Heuristic Only agent never does, unless a script steps in."""
+    if agent is None or agent.model is None:
+        return None
+    from mla_toolkit.unity.project.agent import BehaviorType
+
+    ignores_it = agent.behavior_type is BehaviorType.HEURISTIC_ONLY
+    return None if ignores_it and not agent.effects.behavior_type else agent.model.path
 
 
 def project_models(source: Source | None) -> list[Path]:
-    return []
+    """Those under Assets, and those that agents have from elsewhere, such as a local package."""
+    if source is None or source.project is None:
+        return []
+    from mla_toolkit.unity.text_file import shown
+
+    project = source.project
+    slots = (agent.model for _, agent in project.agents_that_may_run())
+    assigned = {slot.path for slot in slots if slot and slot.path and slot.path.is_file()}
+    asked_about = (each for each in project.models if each.is_relative_to(project.given))
+    return [Path(shown(path)) for path in sorted(assigned.union(asked_about))]
 
 
 def refuse_unknown_behavior(source: Source | None, wanted: str | None) -> None:

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mla_toolkit.api.onnx_tables import model_details, model_table, parity_table
 from mla_toolkit.findings import Report, Severity, Table, merge
 from mla_toolkit.models.host import Host
+from mla_toolkit.models.pairing import Candidate
 from mla_toolkit.models.plot import Subject
 from mla_toolkit.rules.onnx.checks import ModelFacts
 from mla_toolkit.sources import Source
-
-if TYPE_CHECKING:
-    from mla_toolkit.unity.project.agent import Agent
 
 _MOST_SHOWN_IN_FULL = 3  # more models than this get only a row each
 
@@ -30,7 +28,7 @@ class Verdict:
     checkpoint: Path | None = None  # the one that it was proven to be
     details: dict[str, Any] | None = None  # None where the model was not read
     tables: tuple[Table, ...] = ()
-    agents: tuple[Agent, ...] = ()  # of a project, those that it is for
+    users: tuple[Candidate, ...] = ()  # the agents that it is for
     subject: Subject | None = None  # for the plot
     obstacle: str | None = None  # why it was not compared with a checkpoint
 
@@ -67,7 +65,7 @@ class Verdict:
             compared if parity and parity.passed else None,
             details,
             tuple(tables),
-            tuple(each.agent for each in users if each.agent and not each.leftover),
+            tuple(users),
             subject,
             obstacle,
         )

@@ -16,9 +16,8 @@ from mla_toolkit.runs.origin import Origin
 if TYPE_CHECKING:
     from mla_toolkit.models.dry_run import DryRun
     from mla_toolkit.models.host import Host
-    from mla_toolkit.models.pairing import Pairing
+    from mla_toolkit.models.pairing import Candidate, Pairing
     from mla_toolkit.runs.layout import BehaviorFolder
-    from mla_toolkit.unity.project.agent import Agent
     from mla_toolkit.unity.project.project import Project
 
 
@@ -52,17 +51,24 @@ def judge_unread(path: Path, error: ModelError, meant: bool) -> Report:
 
 def judge_surroundings(
     project: Project | None,
-    users: Sequence[Agent],
+    users: Sequence[Candidate],
     without_model: Sequence[BehaviorFolder],
+    behavior: str | None,
     source_flags: Sequence[object],
 ) -> Report:
-    """The scripts of the agents that use the models, and the runs that have no model."""
-    report = merge(provenance.no_model(folder, source_flags) for folder in without_model)
+    """The scripts of the agents that use the models, and the runs that have no model.
+
+    With `behavior`, only those of that name.
+    """
+    folders = (folder for folder in without_model if behavior in (None, folder.behavior))
+    report = merge(provenance.no_model(folder, source_flags) for folder in folders)
     if project is None:
         return report
     from mla_toolkit.rules.project.script_checks import check_script_specs  # slow to import
 
-    return merge([report, check_script_specs(project, users)])
+    in_use = (each.agent for each in users if not each.leftover)
+    wanted = [agent for agent in in_use if agent and behavior in (None, agent.name)]
+    return merge([report, check_script_specs(project, wanted)])
 
 
 def _verdicts(facts: ModelFacts) -> Iterator[Finding | str]:
