@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models import names
 from mla_toolkit.places import Place
-from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.rules.onnx.wording import export_again, run_mla_onnx
 
 if TYPE_CHECKING:
@@ -94,7 +93,7 @@ def _fits_no_agent(model: Model, pairing: Pairing) -> Finding:
     instead = [other for other in pairing.fits_instead if other != name]
     return BEHAVIOR_MISMATCH.finding(
         f"{verdict}: {'; '.join(pairing.misfits)}. With this model the agent {_HARM}.",
-        f"It does fit {listed(instead)}. If that is what it is for, name it with --behavior."
+        f"It does fit {' and '.join(instead[:2])}. If that is what it is for, name it with --behavior."
         if instead
         else f"Use a model that was trained on the agent as it is now, or train again. {_RESTORE}",
         Place(model.label),
@@ -129,7 +128,7 @@ def _in_leftover_scene(model: Model, agent: Agent, pairing: Pairing) -> Finding:
 
 def replaced_by_training(model: Model, agent: Agent, faults: Sequence[Finding]) -> Finding:
     """`faults` are those of the model, the gravest first."""
-    rules = listed(dict.fromkeys(fault.rule for fault in faults))
+    rules = " and ".join(dict.fromkeys(fault.rule for fault in faults))
     return STALE_MODEL.finding(
         f"Training ignores {_file(model)}, the Model of '{agent.owner}', but Play without a trainer"
         f" would meet {rules}. {faults[0].message}",

@@ -9,7 +9,6 @@ from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.models import names
 from mla_toolkit.models.host import Host
 from mla_toolkit.places import Place
-from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.rules.onnx.wording import export_again
 
 if TYPE_CHECKING:
@@ -154,7 +153,9 @@ def _missing(model: Model) -> Iterator[str]:
         for name in (name for name in needed if name not in present):
             lacking.setdefault(needed[name], []).append(f"no {kind} {name}")
     if lacking:
-        yield " ".join(f"The model has {listed(what)}, so {why}." for why, what in lacking.items())
+        yield " ".join(
+            f"The model has {' and '.join(what)}, so {why}." for why, what in lacking.items()
+        )
 
 
 def _unknown_names(model: Model) -> list[str]:
