@@ -52,7 +52,7 @@ def find_targets(paths: Sequence[Path], source_flags: Sequence[object]) -> Targe
 
 def _expanded(paths: Sequence[Path]) -> list[Path]:
     """Windows' shells leave `*.onnx` to the program. A missing path stops the check at once."""
-    found = []
+    found: list[Path] = []
     for path in paths:
         matches = [str(path)] if os.path.lexists(path) else sorted(glob.glob(str(path)))
         if not matches:

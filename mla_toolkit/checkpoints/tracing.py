@@ -4,8 +4,8 @@ import filecmp
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +43,8 @@ class Tracer:
     """It remembers what each checkpoint held, so that many models cost one search."""
 
     def __init__(self) -> None:
-        self._digests: dict[Path, Digests | CheckpointError] = {}
+        self._digests: dict[Path, Digests] = {}
+        self._unreadable: dict[Path, CheckpointError] = {}
 
     def to_file(self, model: Model, checkpoint: Path, real: Arrays | None) -> Origin:
         return _compared(model, checkpoint, Sought.AS_GIVEN_FILE, real)
@@ -53,15 +54,14 @@ class Tracer:
         path = Path(model.label)
         origin = origin_by_files(copy or path, Sought.BESIDE_THE_MODEL)
         likely = runs.likely_checkpoints(copy or path) if origin.checkpoint else []
-        match = self._match(model, likely, Sought.BESIDE_THE_MODEL, real)
-        tried = {each: self._digests.get(each) for each in likely}
-        unreadable = tuple((p, e) for p, e in tried.items() if isinstance(e, CheckpointError))
-        readable = [each for each in likely if each not in dict(unreadable)]
-        found = match or as_status_records(origin, path)
-        if found is None and readable:
-            found = _compared(model, readable[0], Sought.BESIDE_THE_MODEL, real)
-        found = found or at_step(replace(origin, checkpoint=None), origin.step, path)
-        return replace(found, unreadable=unreadable)
+        found = (
+            self._match(model, likely, origin.sought, real)
+            or as_status_records(origin, path)
+            or next(self._comparisons(model, likely, origin.sought, real), None)
+            or at_step(replace(origin, checkpoint=None), origin.step, path)
+        )
+        failed = ((each, self._unreadable[each]) for each in likely if each in self._unreadable)
+        return replace(found, unreadable=tuple(failed))
 
     def within_folder(self, model: Model, holdings: Holdings, real: Arrays | None) -> Origin | None:
         """None where the folder holds neither a copy of the model nor its weights."""
@@ -83,42 +83,42 @@ class Tracer:
     def _match(
         self, model: Model, checkpoints: Iterable[Path], sought: Sought, real: Arrays | None
     ) -> Origin | None:
-        alike = self._with_weights_of(model, checkpoints)
-        for _, path in zip(range(_MOST_COMPARISONS), alike, strict=False):
+        alike = islice(self._with_weights_of(model, checkpoints), _MOST_COMPARISONS)
+        compared = self._comparisons(model, alike, sought, real)
+        return next((each for each in compared if each.parity and each.parity.passed), None)
+
+    def _comparisons(
+        self, model: Model, checkpoints: Iterable[Path], sought: Sought, real: Arrays | None
+    ) -> Iterator[Origin]:
+        for path in checkpoints:
             try:
-                origin = _compared(model, path, sought, real)
+                yield _compared(model, path, sought, real)
             except CheckpointError as error:
-                self._digests[path] = error
-                continue
-            if origin.parity and origin.parity.passed:
-                return origin
-        return None
+                self._unreadable[path] = error
 
     def _with_weights_of(self, model: Model, checkpoints: Iterable[Path]) -> Iterator[Path]:
         """The exporter folds some weights and renames others, so only the rest can tell."""
         named = {keys.canonical(name): _digest(value) for name, value in model.weights.items()}
         for path in checkpoints:
-            if path not in self._digests:
-                self._digests[path] = _read_digests(path)
-            stored = self._digests[path]
-            if isinstance(stored, CheckpointError):
-                continue
-            if all(stored[key] == named[key] for key in stored.keys() & named.keys()):
+            if path not in self._digests and path not in self._unreadable:
+                try:
+                    self._digests[path] = _read_digests(path)
+                except CheckpointError as error:
+                    self._unreadable[path] = error
+            stored = self._digests.get(path)
+            if stored and all(stored[key] == named[key] for key in stored.keys() & named.keys()):
                 yield path
 
 
-def _read_digests(path: Path) -> Digests | CheckpointError:
+def _read_digests(path: Path) -> Digests:
+    weights = keys.policy_weights(load_checkpoint(path)[POLICY])
     try:
-        state = load_checkpoint(path)[POLICY]
-        read_architecture(state, str(path))
-    except CheckpointError as error:
-        return error
-    return {key: _digest(value.float().numpy(force=True)) for key, value in _layers(state)}
-
-
-def _layers(state: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    weights = keys.policy_weights(state).items()
-    return ((key, value) for key, value in weights if hasattr(value, "numpy"))
+        return {key: _digest(value.detach().float().numpy()) for key, value in weights.items()}
+    except (AttributeError, TypeError, RuntimeError) as error:
+        raise CheckpointError(
+            f"{path} holds weights that are not plain tensors.",
+            "Networks of custom trainers are not supported.",
+        ) from error
 
 
 def _digest(weight: np.ndarray) -> bytes:

@@ -40,6 +40,7 @@ class Origin:
     sought: Sought = Sought.NOT_AT_ALL
     checkpoint: Path | None = None  # the one that was compared, or else the likeliest
     folder: BehaviorFolder | None = None
+    is_final: bool = False  # it is, or is a copy of, the model that the run ended with
     step: int | None = None
     later: LaterTraining | None = None
     trained_on: str | None = None
@@ -59,7 +60,8 @@ def origin_by_files(model: Path, sought: Sought = Sought.NOT_AT_ALL) -> Origin:
     folder = reader.folder_of(model)
     if folder is None or not reader.behavior_folders(folder.path):
         return Origin(sought, checkpoint)
-    origin = Origin(sought, checkpoint, folder, trained_on=trained_on(folder.run))
+    is_final = model.name == folder.latest_model.name
+    origin = Origin(sought, checkpoint, folder, is_final, trained_on=trained_on(folder.run))
     if model.name == folder.best_model.name:
         return replace(origin, step=read_labels(folder.best_checkpoint).step)
     step = reader.step_of(model, folder)
@@ -98,7 +100,7 @@ def as_status_records(origin: Origin, model: Path) -> Origin | None:
     That happens when a run is resumed, trains on past `keep_checkpoints`, and is killed.
     """
     folder = origin.folder
-    if folder is None or origin.step is not None or origin.checkpoint == folder.best_checkpoint:
+    if folder is None or origin.step is not None or not origin.is_final:
         return None
     final = read_status(folder.run).get(folder.behavior, {}).get("final_checkpoint")
     step = final.get("steps") if isinstance(final, dict) else None

@@ -90,10 +90,10 @@ def _fits_no_agent(model: Model, pairing: Pairing) -> Finding:
         if pairing.guessed
         else f"The model does not fit the behavior {name}"
     )
-    instead = [other for other in pairing.fits_instead if other != name]
+    instead = " and ".join([other for other in pairing.fits_instead if other != name][:2])
     return BEHAVIOR_MISMATCH.finding(
         f"{verdict}: {'; '.join(pairing.misfits)}. With this model the agent {_HARM}.",
-        f"It does fit {' and '.join(instead[:2])}. If that is what it is for, name it with --behavior."
+        f"It does fit {instead}. If that is what it is for, name it with --behavior."
         if instead
         else f"Use a model that was trained on the agent as it is now, or train again. {_RESTORE}",
         Place(model.label),
