@@ -86,8 +86,8 @@ def check_import(model: Model, host: Host) -> Iterator[Finding | str]:
     if model.entity_inputs and host.runtime is None:
         package = "2.x" if model.barracuda_inputs else "3.0 and later"
         yield (
-            f"Whether the Buffer Sensor input of {path.name} suits your game: it is laid out for"
-            f" {made_for}, which means package {package}. {_NAME_THE_LIBRARY}"
+            f"Whether a Buffer Sensor input that is laid out for {made_for}, in package {package},"
+            f" suits your game. {_NAME_THE_LIBRARY}"
         )
     elif model.has_wrong_layout(host.is_barracuda):
         run = run_mla_onnx("repair", path, "-o", path, "--runtime", host.runtime)
