@@ -55,13 +55,12 @@ def with_holders_marked(everyone: Sequence[Candidate], model: Path) -> list[Cand
 
 
 def _model_of(agent: "Agent | None") -> Path | None:
-    """The model that it would run. A Heuristic Only agent never does, unless a script steps in."""
+    """The model that it would run. A Heuristic Only agent runs none."""
     if agent is None or agent.model is None:
         return None
     from mla_toolkit.unity.project.agent import BehaviorType
 
-    ignores_it = agent.behavior_type is BehaviorType.HEURISTIC_ONLY
-    return None if ignores_it and not agent.effects.behavior_type else agent.model.path
+    return None if agent.behavior_type is BehaviorType.HEURISTIC_ONLY else agent.model.path
 
 
 def project_models(source: Source | None) -> list[Path]:

@@ -31,7 +31,6 @@ from mla_toolkit.sources import SourceRequest
 from tests.checkpoints.policies import Trained
 from tests.checkpoints.test_runs import SENSORS, add_step
 from tests.models.graphs import Policy
-from tests.models.test_projects import in_build
 from tests.project.builder import Game, reference
 from tests.rules.test_onnx import FAULTS
 from tests.support.players import write_spec
@@ -125,7 +124,7 @@ def in_project(model, leftover_size=None):
     game.asset("Kart.onnx", model.SerializeToString())
     assigned = {"branches": (3, 2), "m_Model": reference(1, "Kart.onnx")}
     game.file().agent(size=4, **assigned)
-    in_build(game, "Main.unity")
+    game.build("Main.unity")
     if leftover_size:
         game.file("Old.unity").agent(size=leftover_size, **assigned)
     return ["--project", given(game.save())]

@@ -23,12 +23,6 @@ def game(tmp_path):
     return Game(tmp_path / "Game")
 
 
-def in_build(game, scene):
-    entry = f"  - enabled: 1\n    path: Assets/{scene}\n    guid: {guid_of(scene)}\n"
-    header = "%YAML 1.1\n--- !u!1045 &1\nEditorBuildSettings:\n  m_Scenes:\n"
-    game.write("ProjectSettings/EditorBuildSettings.asset", header + entry)
-
-
 def add_model(game, name="Kart.onnx", policy=None, **record):
     proto = (policy or Policy()).proto()
     onnx.helper.set_model_props(proto, {f"mla_toolkit:{k}": v for k, v in record.items()})
@@ -144,10 +138,10 @@ def test_a_model_fits_if_any_agent_of_its_name_does(game):
     scene = game.file()
     scene.agent(size=9)
     assert found(check(game, "Racecar.onnx")) == ["error model-behavior-mismatch"]
-    spawned = game.file("Resources/Rival.prefab").agent(**FITS)
+    game.file("Resources/Rival.prefab").agent(**FITS)
     game.code("Spawner", 'void Start() { Instantiate(Resources.Load("Rival")); }', "MonoBehaviour")
     scene.script(scene.game_object("Spawner"), guid_of("Spawner.cs"))
-    assert spawned and found(check(game, "Racecar.onnx")) == []
+    assert found(check(game, "Racecar.onnx")) == []
 
 
 def test_a_misfit_under_its_own_name_is_told_what_it_does_fit(game):
@@ -170,13 +164,11 @@ def test_a_misfit_under_its_own_name_is_told_what_it_does_fit(game):
 )
 def test_an_agent_that_holds_the_model_must_fit_if_it_would_run_it(game, scene, settings, expected):
     assigned, main = add_model(game), game.file()
-    in_build(game, "Main.unity")
+    game.build("Main.unity")
     main.agent(**FITS, **assigned)
     other = main if scene == main.name else game.file(scene)
-    for name in ("Second", "Third"):  # copies share one finding
-        other.agent(name, size=9, **assigned, **settings)
-    assert len(set(found(check(game)))) == len(expected)
-    assert found(check(game))[:1] == expected
+    other.agent("Second", size=9, **assigned, **settings)
+    assert found(check(game)) == expected
 
 
 def test_a_script_that_assigns_models_leaves_doubt(game):
@@ -216,7 +208,10 @@ def test_the_lock_file_tells_which_sentis_it_is(game):
     game.file().agent(**FITS, **add_model(game, policy=spoiled(add_twin)))
     for version, expected in (("2.1.0", ["warning twin-outputs"]), ("2.1.3", [])):
         locked = {
-            "com.unity.ml-agents": {"version": "3.0.0"},
+            "com.unity.ml-agents": {
+                "version": "3.0.0",
+                "dependencies": {"com.unity.sentis": "2.1.0"},
+            },
             "com.unity.sentis": {"version": version},
         }
         game.write("Packages/packages-lock.json", json.dumps({"dependencies": locked}))
