@@ -92,9 +92,7 @@ def _check_source(
         from mla_toolkit.api.project import validate_project
 
         mlagents = installed.version_text("mlagents")
-        takes_facts = "facts" in validate_project.__code__.co_varnames[:1]
-        given: Any = facts if takes_facts or facts is None else facts.config
-        report = validate_project(given, source.project, mlagents, all_scenes)
+        report = validate_project(facts, source.project, mlagents, all_scenes)
     elif suffix in (".demo", ".onnx"):
         (behavior,) = source.behaviors.values()
         named = suffix == ".demo"

@@ -5,10 +5,9 @@ To refresh the page: python -m mla_toolkit.rules.catalog docs/rules.md
 
 import functools
 import importlib
-import sys
 from collections.abc import Iterable, Iterator
 
-from mla_toolkit import files, rules
+from mla_toolkit import rules
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Rule
@@ -16,9 +15,10 @@ from mla_toolkit.findings import Rule
 _INTRODUCTION = """\
 # Rules
 
-Every finding of `mla-validate` and `mla-onnx check` names one of these rules.
+Every finding of `mla-validate`, `mla-learn` and `mla-onnx check` names one of these rules.
 `mla-validate --explain RULE` prints the same text, and `--ignore RULE` silences a rule. The
-severity is the usual one; a rule's text says when it has another.
+severity is the usual one; a rule's text says when it has another. "Stock" means mlagents as
+Unity ships it, run by `mlagents-learn`.
 
 <!-- Generated: python -m mla_toolkit.rules.catalog docs/rules.md -->
 """
@@ -45,6 +45,7 @@ def rule_named(name: str) -> Rule | None:
 
 def known_rules(names: Iterable[str]) -> frozenset[str]:
     """The names given to --ignore, which may be separated by commas. Unknown ones are refused."""
+    names = [names] if isinstance(names, str) else names
     return frozenset(
         _rule(name).name for given in names for name in given.replace(",", " ").split()
     )
@@ -81,4 +82,8 @@ def rules_page() -> str:
 
 
 if __name__ == "__main__":
+    import sys
+
+    from mla_toolkit import files
+
     files.write_text(sys.argv[1], rules_page())

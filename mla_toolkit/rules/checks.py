@@ -62,7 +62,7 @@ def check_config(facts: Facts | Config) -> Report:
 
 
 def check_behaviors(
-    facts: Facts | Config | None,
+    facts: Facts | None,
     behaviors: Mapping[str, Behavior],
     variants: Sequence[Behavior] | None = None,
     complete: bool = True,
@@ -72,7 +72,6 @@ def check_behaviors(
     `variants` are the specs to judge, where one name has several. `complete` is False for a source
     that may have behaviors that it cannot show.
     """
-    facts = gather_facts(facts, None, True) if isinstance(facts, Config) else facts
     trainable = {name: behavior for name, behavior in behaviors.items() if behavior.trainable}
     judged = list(trainable.values() if variants is None else variants)
     if facts is None or not facts.config.readable:

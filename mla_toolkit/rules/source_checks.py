@@ -90,8 +90,9 @@ def _check_probe(facts: Facts | None, probe: Probe) -> Report:
 
     trainers = {name: facts.config.trainer_for(name) for name in probe.behaviors} if facts else {}
     normalized = [name for name, t in trainers.items() if t and t["network_settings.normalize"]]
+    self_play = [name for name, t in trainers.items() if t and t.find("self_play")]
     return Report(
-        tuple(check_probe(probe, normalized)),
+        tuple(check_probe(probe, normalized, self_play=self_play)),
         unchecked=tuple(probe_limits(probe)),
         tables=tuple(probe_tables(probe)),
         details={"probe": probe.as_dict()},

@@ -1,15 +1,18 @@
 """A config against behavior specs."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from mla_toolkit.config.installation import read_installation
 from mla_toolkit.config.trainer_config import load_config
 from mla_toolkit.facts import gather_facts, machine
 from mla_toolkit.places import Place
-from mla_toolkit.rules.checks import check_new_behaviors
+from mla_toolkit.rules.checks import check_behaviors, check_config, check_new_behaviors
 from mla_toolkit.specs import ObservationSpec
-from tests.validate.support import behavior, findings, kart, verdict, write
+from tests.support.players import spec_of
+from tests.validate.support import behavior, findings, kart, stock_trains, tiny, verdict, write
 
 SAC, HARDENED, PPO, POCA = (kart(trainer=t) for t in ("sac", "hardened_sac", "ppo", "poca"))
 SELF_PLAY = kart("self_play: {}")
@@ -162,3 +165,79 @@ def test_a_build_that_the_config_names_must_exist():
     assert verdict(config) == ["error missing-file"]
     Path("Game.x86_64").touch()
     assert verdict(config) == []
+
+
+@pytest.mark.parametrize(
+    ("choices", "advice", "hedged"),
+    [
+        ((), "Discrete Branches to 0", True),
+        ((0,), "Discrete Branches to 0", False),
+        ((1,), "Branch 0 Size to its number of choices", False),
+        ((4,), "Branch 0 Size to 4", False),
+    ],
+)
+def test_a_branch_that_the_script_reads_is_never_to_be_removed(choices, advice, hedged):
+    agent = behavior(branches=[1], choices_in_script=choices)
+    for (finding,) in (findings(SAC, agent), check_behaviors(None, {"Kart": agent}).findings):
+        assert advice in finding.help
+        assert ("If the agent does use" in finding.help) == hedged
+        assert ("Discrete Branches" in finding.help) != any(choices)
+
+
+BLIND = {"env_path": "Game", "no_graphics": True}
+
+
+@pytest.mark.parametrize(
+    ("sensor", "flags", "fires"),
+    [
+        (CAMERA, BLIND, True),
+        (ObservationSpec("Eyes", (1, 20, 20)), BLIND, True),
+        (ObservationSpec("StackingSensor_size4_Eyes", (12, 20, 20)), BLIND, True),
+        (CAMERA, {"env_path": "Game", "env_args": ["-nographics"]}, True),
+        (CAMERA, {"env_path": "Game", "no_graphics_monitor": True, "num_envs": 2}, True),
+        (CAMERA, {"env_path": "Game", "no_graphics_monitor": True}, False),
+        (CAMERA, {"env_path": "Game"}, False),
+        (CAMERA, {"no_graphics": True}, False),  # the Editor renders all the same
+        (ObservationSpec("Around-OneHot", (3, 20, 20)), BLIND, False),
+        (ObservationSpec("Heights", (7, 20, 20)), BLIND, False),
+    ],
+)
+@pytest.mark.parametrize("by_mla_learn", [False, True])
+def test_a_camera_needs_graphics(sensor, flags, fires, by_mla_learn):
+    found = verdict(PPO, behavior(sensors=[sensor]), flags=flags, by_mla_learn=by_mla_learn)
+    assert found == (["warning camera-without-graphics"] if fires else [])
+
+
+@pytest.mark.parametrize(
+    ("names", "on_linux", "on_windows"),
+    [
+        (["Team/Bot"], "error", "error"),
+        ([".."], "error", "error"),
+        (["K" * 250], "error", "error"),
+        (["Team\\Bot"], "warning", "error"),
+        (["Bot*"], "warning", "error"),
+        (["Bot "], "warning", "error"),
+        (["Aux"], "warning", "error"),
+        (["Bot", "bot"], "warning", "error"),
+        (["My Bot v1.2", "Auxiliary", "車"], None, None),
+    ],
+)
+def test_a_name_must_do_as_a_files_name(names, on_linux, on_windows):
+    config = load_config(write({"behaviors": {name: {"trainer_type": "ppo"} for name in names}}))
+    for platform, severity in (("linux-x86_64", on_linux), ("win32-AMD64", on_windows)):
+        facts = gather_facts(config, replace(read_installation(), platform=platform))
+        found = [(f.rule, f.severity.value) for f in check_config(facts).findings]
+        assert found == ([("unusable-behavior-name", severity)] if severity else [])
+
+
+def test_a_name_that_only_the_game_has_is_judged_when_it_connects():
+    facts = gather_facts(load_config(write(DEFAULTS), by_mla_learn=True))
+    (finding,) = check_new_behaviors(facts, [behavior("Team/Bot")], None).findings
+    assert (finding.rule, finding.severity.value) == ("unusable-behavior-name", "error")
+
+
+def test_mlagents_does_crash_at_its_first_save_on_a_slash():
+    config = {"behaviors": {"Team/Bot": tiny()["behaviors"]["Agent"]}}
+    crash = stock_trains(config, spec_of("Team/Bot", continuous=2, agents=1), export=True)
+    assert "Team" in str(crash)
+    assert not list(Path("results").rglob("*.pt"))

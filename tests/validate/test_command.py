@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -10,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
+from mla_toolkit.api import validate as validate_module
+from mla_toolkit.api.learn import learn
 from mla_toolkit.api.validate import validate
 from mla_toolkit.cli.validate import main
 from mla_toolkit.config.flags import FLAGS, REMOVED_FLAGS
+from mla_toolkit.errors import ToolkitError
 from mla_toolkit.rules import catalog
 from tests.conftest import ROOT
 from tests.support.players import MLA_MOCK, spec_of
@@ -212,3 +216,84 @@ def test_corpus_configs_have_errors_only_for_their_format_and_absent_files(corpu
         if finding.rule not in ("missing-file", "run-not-found")
     }
     assert found == {("trainer_config.yaml", "old-config-format")}
+
+
+def test_several_configs_share_one_reading_of_the_source(run, monkeypatch):
+    readings = []
+    read = validate_module.read_source
+    monkeypatch.setattr(validate_module, "read_source", lambda r: readings.append(r) or read(r))
+    configs = write(kart(trainer="sac"), "sac.yaml"), write(kart("threaded: flase"), "ppo.yaml")
+    spec = kart_spec(branches=[1])
+    code, output, _ = run(configs[0], "--spec", spec, configs[1], "--format", "json")
+    found = {(f["file"], f["severity"], f["rule"]) for f in json.loads(output)["findings"]}
+    assert (code, len(readings)) == (1, 1)
+    assert found == {
+        ("sac.yaml", "error", "single-choice-branch"),
+        ("ppo.yaml", "warning", "single-choice-branch"),
+        ("ppo.yaml", "error", "misread-value"),
+    }
+
+
+def test_a_finding_outside_the_configs_says_which_one_it_is_about(run):
+    scene = ROOT / "unity_samples" / "Assets" / "Kart" / "Scenes" / "RacecarBroken.unity"
+    configs = [ROOT / "configs" / f"racecar_{kind}.yaml" for kind in ("sac", "ppo")]
+    output = run(*configs, "--project", scene)[1]
+    assert re.search(r"error\[single-choice-branch\] .*prefab.*\(with .*racecar_sac", output)
+    assert re.search(r"warning\[single-choice-branch\] .*prefab.*\(with .*racecar_ppo", output)
+    assert output.count("Behavior Racecar") == 1
+
+
+def test_patterns_are_expanded_where_the_shell_does_not_and_each_config_is_fixed(run):
+    configs = [write(kart(trainer="PPO"), name) for name in ("a.yaml", "b.yaml")]
+    assert run("*.yaml", "--fix")[0] == 0
+    assert [Path(config).read_text(encoding="utf-8") for config in configs] == [kart()] * 2
+
+
+def test_tables_are_for_the_behaviors_in_question_and_json_has_all(run):
+    spec = spec_of("Kart", continuous=2)
+    spec["behaviors"] |= dict.fromkeys(["A", "B", "C"], spec["behaviors"]["Kart"])
+    arguments = write("default_settings: {}\n" + kart()), "--spec", write(spec, "spec.yaml")
+    output = run(*arguments)[1]
+    assert (output.count("Behavior "), "Other behaviors: A, B, C" in output) == (1, True)
+    assert len(json.loads(run(*arguments, "--format", "json")[1])["behaviors"]) == 4
+
+
+def test_upgrading_overwrites_nothing(run):
+    old = write("default: {trainer: ppo, brain_to_imitate: x}\nKart: {}\n", "old.yaml")
+    assert run(old, "--upgrade", old)[0] == 2
+    assert run(old, "--upgrade", "new.yaml")[0] == 0
+    assert "brain_to_imitate" in Path("new.yaml").read_text(encoding="utf-8").splitlines()[0]
+    assert "not in an old format" in run("new.yaml", "--upgrade", "newer.yaml")[2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "says"),
+    [
+        ({"learning_rate": 0.01}, "belongs in the config, under behaviors > <name> > hyperparam"),
+        ({"hyperparameters.lerning_rate": 1}, "Did you mean 'learning_rate'? It belongs in the"),
+        ({"run-id": "a"}, "Did you mean 'run_id'?"),
+        ({"--torch-device": "cpu"}, "Did you mean 'device'?"),
+        ({"env": "Game"}, "Did you mean 'env_path'?"),
+        ({"colour": 1}, "The flags are env_path, run_id"),
+        ({"resume": "no"}, "True or False"),
+        ({"seed": 1.5}, "a whole number"),
+        ({"seed": None}, "a whole number"),
+        ({"num_envs": True}, "a whole number"),
+        ({"time_scale": "fast"}, "a number"),
+        ({"env_args": "--level 2"}, "a list"),
+        ({"run_id": ["a"]}, "text or a path"),
+    ],
+)
+def test_flags_that_nothing_would_read_are_refused(flags, says):
+    config = write(kart())
+    for call in (validate, lambda _, flags: validate(None, flags=flags), learn):
+        with pytest.raises(ToolkitError) as refusal:
+            call(config, flags=flags)
+        assert says in str(refusal.value)
+    assert not Path("results").exists()
+
+
+def test_flags_may_have_any_type_that_means_one_thing():
+    flags = {"results_dir": Path("out"), "run_id": 7, "seed": "3", "force": 1, "time_scale": 5}
+    flags |= {"env_args": ("--level", 2), "initialize_from": None}
+    assert validate(write(kart()), flags=flags).findings == ()

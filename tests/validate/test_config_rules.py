@@ -185,6 +185,12 @@ CASES = [  # (the one finding, a config that has it, a near miss that is clean)
         rewards("extrinsic: {network_settings: {hidden_units: 128, memory: null}}"),
     ),
     ("warning ignored-setting", rewards(f"extrinsic: {{}}, rnd: {{{MEMORY}}}"), kart(MEMORY)),
+    (
+        "info ignored-setting",
+        rewards("extrinsic: {network_settings: {hidden_units: 256}}")
+        + "    network_settings: {hidden_units: 256}",
+        network("hidden_units: 256"),
+    ),
     ("info ignored-setting", lessons(progress(0.5)), lessons("")),
     (
         "error reversed-range",

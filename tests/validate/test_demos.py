@@ -15,6 +15,7 @@ from mla_toolkit.specs import ObservationSpec
 from mla_toolkit.unity.demo import DemoError, read_demo
 from tests.support.players import spec_of
 from tests.validate.support import (
+    VECTOR,
     behavior,
     config_findings,
     errors,
@@ -27,16 +28,23 @@ from tests.validate.support import (
 )
 
 
-def record(path="kart.demo", size=4, action=(0.5, -1.0), steps=6, counted=True):
-    """Write a demo with mlagents' own writer."""
+def record(
+    path="kart.demo", size=4, action=(0.5, -1.0), steps=6, counted=True, choices=None, image=None
+):
+    """Write a demo with mlagents' own writer. `choices` are made in turn, in a branch of 3."""
     meta = DemonstrationMetaProto(api_version=1, number_steps=steps * counted)
     brain = BrainParametersProto(brain_name="Kart?team=0")
     brain.action_spec.num_continuous_actions = len(action)
+    brain.action_spec.discrete_branch_sizes.extend([3] if choices else [])
+    brain.action_spec.num_discrete_actions = bool(choices)
     pairs = [AgentInfoActionPairProto() for _ in range(steps)]
     for step, pair in enumerate(pairs):
         sensor = pair.agent_info.observations.add(name="Vector", shape=[size])
         sensor.float_data.data.extend([step] * size)
         pair.action_info.continuous_actions.extend(action)
+        pair.action_info.discrete_actions.extend([choices[step % len(choices)]] if choices else [])
+        if image:
+            pair.agent_info.observations.add(name="Camera", **image)
     Path(path).parent.mkdir(exist_ok=True)
     demo_loader.write_demo(path, meta, brain, pairs)
     return Path(path)
@@ -139,3 +147,42 @@ def test_a_demo_found_only_from_the_configs_folder_is_a_warning():
     assert (finding.severity.value, finding.rule) == ("warning", "missing-file")
     assert str(Path("game").absolute()) in finding.help
     assert len(errors(config_findings(path, by_mla_learn=True))) == 1
+
+
+@pytest.mark.parametrize("choices", [(0, 1, 2), (3,), (-1,), (0, 0, 0, 0, 0, 7)], ids=str)
+@pytest.mark.parametrize("learner", ["cloning", "gail", "gail with actions"])
+def test_a_choice_beyond_its_branch_is_an_error_where_mlagents_crashes(choices, learner):
+    record(choices=choices)
+    gail = {"demo_path": "kart.demo", "use_actions": learner == "gail with actions"}
+    config = tiny(reward_signals={"extrinsic": {}, "gail": gail})
+    if learner == "cloning":
+        config = tiny(behavioral_cloning={"demo_path": "kart.demo"})
+    crash = stock_trains(config, spec_of(continuous=2, branches=[3], agents=1))
+    found = verdict(config, behavior("Agent", branches=[3]))
+    if len(choices) > 1:  # the last step's action is never learned from
+        assert (found, crash) == ([], None)
+    else:
+        assert found == [f"{'error' if crash else 'warning'} demo-action-invalid"]
+        assert (crash is None) == (learner == "gail")
+
+
+def test_an_action_that_is_not_a_number_is_an_error():
+    record(action=(0.5, float("nan")))
+    (finding,) = findings(cloning())
+    assert (finding.rule, finding.severity.value) == ("demo-action-invalid", "error")
+    assert "nan for action 1" in finding.message
+
+
+@pytest.mark.parametrize("compressed", [True, False])
+@pytest.mark.parametrize("game_is_2_x", [True, False])
+def test_images_of_package_2_x_are_for_mla_learn(compressed, game_is_2_x):
+    shape, order = (20, 24, 3), (2, 2, 1)
+    record(image={"shape": shape, "dimension_properties": order, "compression_type": compressed})
+    camera = ObservationSpec("Camera", shape, properties=order)
+    agent = behavior(sensors=[VECTOR, camera if game_is_2_x else camera.upright])
+    assert verdict(cloning(), agent, by_mla_learn=True) == []
+    refusals = findings(cloning(), agent)
+    assert len(errors(refusals)) == (compressed or not game_is_2_x)
+    assert all(finding.help.startswith("Train with mla-learn") for finding in refusals)
+    wider = behavior(sensors=[VECTOR, ObservationSpec("Camera", (3, 24, 20))])
+    assert verdict(cloning(), wider, by_mla_learn=True) == ["error demo-mismatch"]

@@ -1,9 +1,13 @@
 """--fix, and files in other encodings."""
 
 import codecs
+import re
 from pathlib import Path
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mla_toolkit.api.fix import fix_config
 from mla_toolkit.config import trainer_config
@@ -26,7 +30,7 @@ behaviors:
     max_steps: *size
 environment_parameters:
   drag: 1e-5"""
-MENDED = (
+FIXED = (
     BROKEN.replace("SAC", "sac")
     .replace("paramters", "parameters")
     .replace("1e6", "1000000")
@@ -57,17 +61,17 @@ def fixed(raw, ignore=()):
 @pytest.mark.parametrize("bom", [b"", codecs.BOM_UTF8])
 def test_only_the_faults_change(line_end, bom):
     raw = fixed(bom + BROKEN.replace("\n", line_end).encode())
-    assert raw == bom + MENDED.replace("\n", line_end).encode()
+    assert raw == bom + FIXED.replace("\n", line_end).encode()
 
 
 @pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_a_file_that_mlagents_cannot_decode_becomes_utf_8(codec):
-    assert fixed(BROKEN.encode(codec)) == MENDED.encode()
+    assert fixed(BROKEN.encode(codec)) == FIXED.encode()
     assert stock_reads(CONFIG).behaviors["Truck"].max_steps == 1_000_000
 
 
 def test_an_ignored_rule_is_not_fixed():
-    assert fixed(BROKEN.encode("utf-16"), ["file-encoding"]) == MENDED.encode("utf-16")
+    assert fixed(BROKEN.encode("utf-16"), ["file-encoding"]) == FIXED.encode("utf-16")
 
 
 @pytest.mark.parametrize(
@@ -136,3 +140,45 @@ def test_an_encoding_is_an_error_only_where_mlagents_misreads_it(
         found = [(f.rule, f.severity.value) for f in config_findings(CONFIG)]
         assert found == [("file-encoding", severity)] * bool(severity)
         assert list(config.behaviors) in (["Kart"], ["Äuto"])
+
+
+WORDS = st.text("a車-:#'\"[, \t\xa0\u3000", max_size=6).map(lambda inner: f"x{inner}x")
+
+
+@given(
+    WORDS, WORDS, st.sampled_from([None, "'", '"', "|"]), st.booleans(), st.sampled_from("\t\xa0")
+)
+def test_blanks_inside_names_and_values_stay(name, value, style, flow, blank):
+    data = {"behaviors": {name: {"trainer_type": "ppo"}}}
+    data["env_settings"] = {"env_path": value, "env_args": [value.replace(":", "")]}
+    style = {"default_style": style, "default_flow_style": None if flow else False}
+    text = yaml.safe_dump(data, allow_unicode=True, width=999, **style)
+    text = text.replace("\\t", "\t").replace("\\_", "\xa0")
+    assert load_config(write(text)).error is None
+    indented = re.sub(r"(?m)^(  )+", lambda found: blank * (len(found[0]) // 2), text)
+    assert yaml.safe_load(fixed(indented.encode())) == data
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "env_settings:\n  env_args:\n  - |\n    a\tb\n    \tc\n  - >-\n    \td",
+        "env_settings: {env_args: [\"a\tb\",'c\td']}",
+        "checkpoint_settings:\n  run_id: \u3000a:\u3000b-\u3000c",
+    ],
+)
+def test_only_the_indentation_changes_beside_them(rest):
+    text = kart(rest=rest)
+    assert fixed(text.replace("    trainer", "\ttrainer").encode()) == text.encode()
+
+
+def test_a_tab_inside_a_bare_value_is_left_to_the_user():
+    text = kart(rest="checkpoint_settings:\n  run_id: a\tb").encode()
+    assert fixed(text) == text
+    assert [finding.rule for finding in config_findings(CONFIG)] == ["tab-character"]
+
+
+def test_mended_is_still_there():
+    fix = fix_config(write(kart(trainer="PPO")))
+    assert [finding.rule for finding in fix.mended] == ["invalid-choice"]
+    assert fix.fixed == fix.mended

@@ -1,7 +1,5 @@
 """Run folders, and the checkpoints that a run starts from."""
 
-import contextlib
-import os
 import shutil
 from pathlib import Path
 
@@ -88,17 +86,6 @@ def test_deterministic_skips_a_behavior_that_only_the_defaults_cover():
     flags = {"deterministic": True, "inference": True}
     assert verdict(config, behavior(), flags=flags) == []
     assert verdict(config, behavior(), AGENT, flags=flags) == ["error flag-skips-defaults"]
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder, before = tmp_path_factory.mktemp("trained"), os.getcwd()
-    with contextlib.ExitStack() as stack:
-        stack.callback(os.chdir, before)
-        os.chdir(folder)
-        spec = spec_of(continuous=2, agents=1)
-        assert stock_trains(tiny(), spec, "--run-id", "old", export=True) is None
-    return folder / "results"
 
 
 @pytest.fixture

@@ -126,7 +126,8 @@ def assert_agrees_with_stock(text):
 def assert_same_values(section, theirs):
     for key, setting in section.children.items():
         derived = key in ("checkpoint_interval", "beta_schedule", "epsilon_schedule", "framework")
-        if setting.children and not section["encoding_size"]:
+        resized = "encoding_size" in section.children and section["encoding_size"]
+        if setting.children and not resized:
             assert_same_values(setting, theirs[key])
         elif not derived and not setting.children:
             assert setting.value == theirs[key], setting.path

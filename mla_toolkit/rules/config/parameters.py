@@ -90,6 +90,8 @@ def check_lesson_behaviors(
 def _reversed(setting: Setting) -> Iterator[Finding]:
     is_interval = setting.parent is not None and setting.parent.key == "intervals"
     low, high = ("0", "1") if is_interval else ("min_value", "max_value")
+    if not {low, high} <= setting.children.keys():
+        return
     if setting[low] is not None and setting[high] is not None and setting[low] > setting[high]:
         yield REVERSED_RANGE.finding(
             f"The minimum ({setting[low]:g}) is above the maximum ({setting[high]:g}), so mlagents"

@@ -62,8 +62,8 @@ def check_run(facts: Facts) -> Iterator[Finding | str]:
         yield RESUME_OVERRIDES_INIT.finding(
             f"Both resume and initialize_from ({section['initialize_from']}) are set. The run"
             f" {winner}, and the other is ignored.",
-            f"Remove {as_given(section.children['initialize_from'])} to continue this run, or"
-            f" {as_given(section.children['resume'])} to start a new one.",
+            f"To continue this run, remove {as_given(section.children['initialize_from'])}. To"
+            " start from those weights, choose a new --run-id and do not resume.",
             section.at("initialize_from") or section.at("resume"),
         )
     if facts.init_run and not facts.init_run.real:

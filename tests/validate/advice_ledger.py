@@ -1,0 +1,82 @@
+"""The rules whose advice test_advice.py does not follow, and why not."""
+
+import importlib
+import pkgutil
+
+from mla_toolkit import rules
+from mla_toolkit.findings import Rule
+
+# Their fix is a change in the Inspector, in a scene or in C#, or a new recording.
+FIXED_IN_UNITY = {
+    # Specs and demos
+    "demo-action-invalid",
+    "demo-action-range",
+    "demo-mismatch",
+    "image-shape-order",
+    "no-actions",
+    "no-observations",
+    "non-square-grid",
+    "stacked-png-grid",
+    "unsupported-sensor",
+    # Random play
+    "aborted-step",
+    "behavior-never-decided",
+    "changing-observation-shape",
+    "constant-observation",
+    "constant-reward",
+    "fully-masked-branch",
+    "huge-observation",
+    "huge-reward",
+    "meaningless-elo",
+    "message-too-large",
+    "no-episode-seen",
+    "non-finite-observation",
+    "non-finite-reward",
+    "player-log-warning",
+    "teams-differ",
+    "unscaled-reward",
+    "wrong-mask-length",
+    # Scenes, prefabs and project settings
+    "conflicting-specs",
+    "connect-trainer-off",
+    "cyclic-prefab",
+    "dangling-reference",
+    "duplicate-sensor-name",
+    "editor-port-changed",
+    "il2cpp-backend",
+    "inference-without-model",
+    "merge-conflict",
+    "missing-agent-component",
+    "nothing-trainable",
+    "package-version-mismatch",
+    "recorder-left-on",
+    "run-in-background-off",
+    "undefined-tag",
+    "unreadable-asset",
+    # Scripts
+    "action-index-out-of-range",
+    "end-episode-in-episode-begin",
+    "endless-episode",
+    "no-decision-requests",
+    "observation-count-mismatch",
+    "time-scale-overwritten",
+    "unreachable-action-threshold",
+    "unread-action",
+}
+
+# Their fix is a command or an edit, which this test file follows.
+FOLLOWED_IN = {
+    "image-channel-order": "unity/test_images.py",
+    "scrambled-image": "unity/test_images.py",
+    "one-channel-png-grid": "unity/test_images.py",
+    "other-scene": "project/test_training_scenes.py",
+    "replicator-overridden": "project/test_settings.py",
+}
+
+
+def of_models_and_installs():
+    """The tests of mla-onnx and of the install follow their own advice."""
+    modules = pkgutil.walk_packages(rules.__path__, f"{rules.__name__}.")
+    theirs = [m.name for m in modules if m.name.split(".")[2].startswith(("onnx", "install"))]
+    values = (value for name in theirs for value in vars(importlib.import_module(name)).values())
+    return {value.name for value in values if isinstance(value, Rule)}
