@@ -1,13 +1,14 @@
-"""Torch's free functions on symbols, and reverse-mode differentiation."""
+"""Torch's free functions on symbols."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 
+from mla_toolkit.autodiff.graph import Untraceable
 from mla_toolkit.autodiff.program import SWISH, SWISH_GRADIENT
-from mla_toolkit.autodiff.symbol import TORCH_FUNCTIONS, Operand, Symbol
+from mla_toolkit.autodiff.symbol import TORCH_FUNCTIONS, Pullback, Symbol
 
 Function = TypeVar("Function", bound=Callable[..., Symbol])
 
@@ -28,7 +29,9 @@ def _implements(torch_function: object) -> Callable[[Function], Function]:
 
 
 @_implements(torch.nn.functional.silu)
-def _swish(x: Symbol, inplace: bool) -> Symbol:
+def _swish(x: Symbol, inplace: bool = False) -> Symbol:
+    if inplace:
+        raise Untraceable("changing a tensor in place")
     if x.graph.torch_swish:
         return x.emit(SWISH).derives(x, lambda g: x.filled(g).emit(SWISH_GRADIENT, x.name))
     gate = x.emit("Sigmoid")
@@ -38,33 +41,47 @@ def _swish(x: Symbol, inplace: bool) -> Symbol:
 
 @_implements(torch.minimum)
 def _minimum(a: Symbol, b: Symbol) -> Symbol:
-    smaller = a.emit("Min", b.name)
-    return smaller.derives(a, _only_for_targets).derives(b, _only_for_targets)
+    def share(side: Symbol) -> Pullback:
+        """As in torch, a tie gives each side half."""
+        return lambda g: g * (is_it(side) / (is_it(a) + is_it(b)))
 
+    def is_it(side: Symbol) -> Symbol:
+        return smaller.eq(side).float()
 
-def _only_for_targets(_: Operand) -> Operand:
-    raise NotImplementedError("the objective differentiates no minimum")
+    a, b = _symbols([a, b])
+    smaller = a.elementwise("Min", b, share(a), share(b))
+    return smaller
 
 
 @_implements(torch.log_softmax)
 def _log_softmax(x: Symbol, dim: int) -> Symbol:
-    result = x.emit("LogSoftmax", axis=dim)
+    result = x.emit("LogSoftmax", axis=x.axis(dim))
     return result.derives(
         x, lambda g: g - result.exp() * result.filled(g).sum(dim=dim, keepdim=True)
     )
 
 
 @_implements(torch.cat)
-def _join_columns(parts: Sequence[Symbol], dim: int) -> Symbol:
-    first, *rest = parts
+def _join_columns(parts: Sequence[Symbol], dim: int = 0) -> Symbol:
+    first, *rest = _symbols(parts)
+    if first.axis(dim) != 1 or any(
+        len(p.shape) != 2 or p.shape[0] != first.shape[0] for p in parts
+    ):
+        raise Untraceable("joining anything but the columns of matrices")
     if not rest:
-        return first
+        return first.unchanged()
     shape = (first.shape[0], sum(part.shape[1] for part in parts))
-    result = first.emit("Concat", *(part.name for part in rest), axis=dim, shape=shape)
-    result.joined_from = parts
+    result = first.emit("Concat", *(part.name for part in rest), axis=1, shape=shape)
+    result.joined_from = [part.unchanged() for part in parts]
     for part, columns in _columns(parts):
         result.derives(part, lambda g, columns=columns: result.filled(g)[:, columns])  # type: ignore[misc]
     return result
+
+
+def _symbols(operands: Sequence[object]) -> list[Symbol]:
+    if not all(isinstance(operand, Symbol) for operand in operands):
+        raise Untraceable("a Tensor that the graph does not read")
+    return cast(list[Symbol], list(operands))
 
 
 def _columns(parts: Sequence[Symbol]) -> list[tuple[Symbol, slice]]:
@@ -73,7 +90,10 @@ def _columns(parts: Sequence[Symbol]) -> list[tuple[Symbol, slice]]:
 
 
 @_implements(torch.nn.functional.linear)
-def _linear(x: Symbol, weight_tensor: torch.Tensor, bias_tensor: torch.Tensor) -> Symbol:
+def _linear(x: Symbol, weight_tensor: torch.Tensor, bias_tensor: Any = None) -> Symbol:
+    ranks = [t.dim() if isinstance(t, torch.Tensor) else None for t in (weight_tensor, bias_tensor)]
+    if ranks != [2, 1] or x.shape[1:] != weight_tensor.shape[1:]:
+        raise Untraceable("a linear layer other than rows times its own weights, plus a bias")
     weight, bias = (Symbol.reading(x.graph, as_matrix(t)) for t in (weight_tensor, bias_tensor))
     # A critic sees the same observations beside two actions: by parts, their product is shared,
     # and the gradient for the actions alone is cheap.
@@ -113,39 +133,3 @@ def _sum_of_outer_products(left: Symbol, right: Symbol) -> Symbol:
     if 4 * width <= height:  # transposing the narrow side and the result is cheaper
         return _sum_of_outer_products(right, left).emit("Transpose", shape=(height, width))
     return left.emit("Gemm", right.name, transA=1, shape=(height, width))
-
-
-def differentiate(loss: Symbol, wanted: Sequence[Symbol]) -> list[Symbol | None]:
-    """The gradient of `loss` for each of `wanted`, or None where it has no effect on the loss."""
-    names = {symbol.name for symbol in wanted}
-    order: list[Symbol] = []  # of the symbols that depend on a wanted one, sources first
-    matters: dict[Symbol, bool] = {}
-
-    def visit(symbol: Symbol) -> bool:
-        if symbol not in matters:
-            reached = [visit(source) for source, _ in symbol.sources]
-            matters[symbol] = any(reached) or symbol.name in names
-            if matters[symbol]:
-                order.append(symbol)
-        return matters[symbol]
-
-    visit(loss)
-    pending: dict[Symbol, Operand] = {loss: 1.0}
-    found: dict[str, Operand] = {}
-    for symbol in reversed(order):
-        gradient = pending.pop(symbol)
-        if symbol.name in names:
-            _accumulate(found, symbol.name, gradient)
-        for source, pullback in symbol.sources:
-            if matters[source]:
-                _accumulate(pending, source, pullback(gradient))
-    return [
-        symbol.filled(found[symbol.name]) if symbol.name in found else None for symbol in wanted
-    ]
-
-
-Key = TypeVar("Key")
-
-
-def _accumulate(sums: dict[Key, Operand], key: Key, term: Operand) -> None:
-    sums[key] = sums[key] + term if key in sums else term

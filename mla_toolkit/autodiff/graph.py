@@ -6,6 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Shape = tuple[int, ...]
+_MOVING = ("Concat", "Expand", "Identity", "Reshape", "Slice")  # these take any type, and keep it
+
+
+class Untraceable(NotImplementedError):
+    """The code does something that the graph could not do exactly as torch does."""
 
 
 class Node(NamedTuple):
@@ -31,7 +36,7 @@ class Graph:
 
     def input(self, array: np.ndarray) -> str:
         """A value that every run reads afresh from `array`."""
-        name = self._name(("input", array.ctypes.data, array.shape))
+        name = self._name(("input", array.ctypes.data, array.shape, array.strides, array.dtype.str))
         self.inputs[name] = array
         return name
 
@@ -44,9 +49,18 @@ class Graph:
     def node(self, operator: str, inputs: tuple[str, ...], shape: Shape, **attributes: Any) -> str:
         if operator == "Reshape" and inputs[0] in self.constants:
             return self.constant(self.constants[inputs[0]].reshape(shape))
+        if operator not in (*_MOVING, "Cast") and self.dtype(inputs[0]) != np.float32:
+            raise Untraceable(f"{operator} on {self.dtype(inputs[0])}")
         name = self._name((operator, inputs, repr(sorted(attributes.items()))))
         self._nodes.setdefault(name, Node(name, operator, inputs, shape, attributes))
         return name
+
+    def dtype(self, name: str) -> np.dtype:
+        if (node := self._nodes.get(name)) is None:
+            return (self.inputs if name in self.inputs else self.constants)[name].dtype
+        if node.operator in ("Cast", "Equal"):
+            return np.dtype(bool if node.operator == "Equal" else np.float32)
+        return self.dtype(node.inputs[0]) if node.operator in _MOVING else np.dtype(np.float32)
 
     def output(self, name: str, shape: Shape, taken: Collection[str]) -> str:
         """A name for `name`'s value that a node computes, and that is not among `taken`."""

@@ -36,7 +36,7 @@ class Program:
             targets[graph.output(name, array.shape, targets)] = array
         stages = list(_stages(graph.nodes_for(targets)))
         # Sessions hold bare addresses, so the arrays have to live as long as the program.
-        self._arrays = graph.inputs | _handover_arrays(stages, targets) | targets
+        self._arrays = graph.inputs | _handover_arrays(graph, stages, targets) | targets
         self._calls = [self._call(stage, graph, threads) for stage in stages]
 
     def run(self) -> None:
@@ -46,14 +46,15 @@ class Program:
     def _call(self, stage: list[Node], graph: Graph, threads: int) -> Callable[[], object]:
         first = stage[0]
         if kernel := _TORCH_KERNELS.get(first.operator):
-            return kernel(*(torch.from_numpy(self._arrays[n]) for n in (first.name, *first.inputs)))
+            arrays = graph.constants | self._arrays
+            return kernel(*(torch.from_numpy(arrays[n]) for n in (first.name, *first.inputs)))
         computed = [node.name for node in stage]
         read = dict.fromkeys(n for node in stage for n in node.inputs if n not in computed)
         inputs = {name: self._arrays[name] for name in read if name not in graph.constants}
         outputs = {name: self._arrays[name] for name in computed if name in self._arrays}
         body = helper.make_graph(
             [helper.make_node(n.operator, n.inputs, [n.name], **n.attributes) for n in stage],
-            "sac_update",
+            "stage",
             [_declare(*item) for item in inputs.items()],
             [_declare(*item) for item in outputs.items()],
             [numpy_helper.from_array(graph.constants[n], n) for n in read if n not in inputs],
@@ -68,7 +69,7 @@ def _stages(nodes: list[Node]) -> Iterator[list[Node]]:
 
 
 def _handover_arrays(
-    stages: list[list[Node]], targets: dict[str, np.ndarray]
+    graph: Graph, stages: list[list[Node]], targets: dict[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """Arrays for the values that a later stage reads. The latest freed is still in cache."""
     last_read = {n: at for at, stage in enumerate(stages) for node in stage for n in node.inputs}
@@ -81,7 +82,7 @@ def _handover_arrays(
             free[array.shape, array.dtype].append(array)
         for node in stage:
             if last_read.get(node.name, at) > at and node.name not in targets:
-                dtype = np.dtype(bool if node.operator == "Equal" else np.float32)
+                dtype = graph.dtype(node.name)
                 spare = free[node.shape, dtype]
                 arrays[node.name] = spare.pop() if spare else aligned_zeros(node.shape, dtype)
         for array in () if works_in_place else spent:
@@ -91,8 +92,7 @@ def _handover_arrays(
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Torch starts its arrays on a cache line, and numpy does not."""
-    kind = torch.bool if dtype.kind == "b" else torch.float32
-    return torch.zeros(shape, dtype=kind, device="cpu").numpy()
+    return torch.from_numpy(np.zeros((), dtype)).new_zeros(shape).numpy()
 
 
 def _declare(name: str, array: np.ndarray) -> onnx.ValueInfoProto:
