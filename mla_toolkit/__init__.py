@@ -1,3 +1,42 @@
-"""The companion to Unity ML-Agents: validate configs, train safely, verify models."""
+"""The companion to Unity ML-Agents: validate configs, train safely, verify models.
+
+The names here are the public API; docs/api.md describes them. Each is imported on first use, so
+that importing this package costs nothing and needs neither torch nor mlagents. Editors and
+type checkers read __init__.pyi instead.
+"""
+
+import _mla_toolkit_hook  # noqa: F401  A notebook that has just installed us skipped our .pth file.
 
 __version__ = "0.1.0"
+
+_EXPORTS = {
+    "api.fix": ["fix_config"],
+    "api.learn": ["learn", "InvalidRun"],
+    "api.onnx": ["check_model", "export_model", "repair_model", "evaluate_model"],
+    "api.validate": ["validate"],
+    "errors": ["ToolkitError"],
+    "findings": ["Finding", "Report", "Severity"],
+    "mock.client": ["play"],
+    "mock.environment": ["open_mock"],
+    "mock.scene": ["Scene"],
+    "mock.task": ["Outcome", "Percept", "Task"],
+    "models.model": ["VerificationError"],
+    "models.policy": ["OnnxPolicy"],
+    "sources": ["Source", "SourceRequest", "open_environment", "read_source"],
+    "specs": ["Behavior", "BehaviorSpec", "ObservationSpec"],
+    "training.outcome": ["RunOutcome"],
+}
+__all__ = sorted(name for names in _EXPORTS.values() for name in names)  # noqa: PLE0605
+
+
+def __getattr__(name: str) -> object:
+    import importlib
+
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,30 @@
+from mla_toolkit.api.fix import fix_config as fix_config
+from mla_toolkit.api.learn import InvalidRun as InvalidRun
+from mla_toolkit.api.learn import learn as learn
+from mla_toolkit.api.onnx import check_model as check_model
+from mla_toolkit.api.onnx import evaluate_model as evaluate_model
+from mla_toolkit.api.onnx import export_model as export_model
+from mla_toolkit.api.onnx import repair_model as repair_model
+from mla_toolkit.api.validate import validate as validate
+from mla_toolkit.errors import ToolkitError as ToolkitError
+from mla_toolkit.findings import Finding as Finding
+from mla_toolkit.findings import Report as Report
+from mla_toolkit.findings import Severity as Severity
+from mla_toolkit.mock.client import play as play
+from mla_toolkit.mock.environment import open_mock as open_mock
+from mla_toolkit.mock.scene import Scene as Scene
+from mla_toolkit.mock.task import Outcome as Outcome
+from mla_toolkit.mock.task import Percept as Percept
+from mla_toolkit.mock.task import Task as Task
+from mla_toolkit.models.model import VerificationError as VerificationError
+from mla_toolkit.models.policy import OnnxPolicy as OnnxPolicy
+from mla_toolkit.sources import Source as Source
+from mla_toolkit.sources import SourceRequest as SourceRequest
+from mla_toolkit.sources import open_environment as open_environment
+from mla_toolkit.sources import read_source as read_source
+from mla_toolkit.specs import Behavior as Behavior
+from mla_toolkit.specs import BehaviorSpec as BehaviorSpec
+from mla_toolkit.specs import ObservationSpec as ObservationSpec
+from mla_toolkit.training.outcome import RunOutcome as RunOutcome
+
+__version__: str
