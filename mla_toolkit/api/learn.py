@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import os
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mla_toolkit import dependencies
 from mla_toolkit.config.encoding import Encoding
-from mla_toolkit.config.trainer_config import Config, Launch, load_config, parse_config
+from mla_toolkit.config.trainer_config import Config, Launch, parse_config, read_config
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.facts import gather_facts
 from mla_toolkit.findings import Finding, Report
 from mla_toolkit.findings.formats import write_report
+from mla_toolkit.plain_text import one_line
 from mla_toolkit.rules.catalog import known_rules
-from mla_toolkit.rules.checks import check_behavior, check_config, check_install
-from mla_toolkit.rules.image_order import check_image_order
+from mla_toolkit.rules.checks import check_before_run, check_new_behaviors
+from mla_toolkit.runs.layout import configuration_path
 from mla_toolkit.specs import Behavior
+from mla_toolkit.training.console import forgiving_output, plain_logs
 from mla_toolkit.training.outcome import RunOutcome
 
 if TYPE_CHECKING:
@@ -28,6 +33,13 @@ if TYPE_CHECKING:
 
 Outcome = RunOutcome  # its name in 0.1
 _NO_CONFIG = "default_settings: {trainer_type: ppo}"  # what mlagents-learn runs without one
+_A_PLAIN_START: dict[str, Any] = {
+    "results_dir": "results",
+    "run_id": "ppo",
+    "initialize_from": None,
+    "force": False,
+    "inference": False,
+}
 
 
 class InvalidRun(ToolkitError):
@@ -36,7 +48,7 @@ class InvalidRun(ToolkitError):
     def __init__(self, report: Report) -> None:
         super().__init__(
             "Stopped by the findings above.",
-            "Mend them, pass over a rule with --ignore RULE, or train anyway with --no-validate.",
+            "Fix them, skip a rule with --ignore RULE, or train anyway with --no-validate.",
         )
         self.args = (report,)  # what pickle passes back to this constructor
         self.report = report
@@ -51,6 +63,8 @@ def learn(
     flags: Mapping[str, Any] | None = None,
     *,
     mock: SceneSource | None = None,
+    editor: bool = False,
+    listen: str | None = None,
     stock_sac: bool = False,
     validate: bool = True,
     strict: bool = False,
@@ -60,62 +74,81 @@ def learn(
     """Train until `max_steps` or Ctrl-C, and save. One run at a time in a process.
 
     `flags` holds those of mlagents-learn under their config keys, such as `{"run_id": "kart",
-    "resume": True}`. `show` gets the findings as they arise. Raises `InvalidRun` if there are
+    "resume": True}`. `editor` waits for Play even if the config names a build, and `listen` is the
+    address to listen on. `show` gets the findings as they arise. Raises `InvalidRun` if there are
     errors among them, and other `ToolkitError`s if the run cannot start or go on.
     """
     dependencies.require_trainers("Training")
-    flags = dict(flags or {})
-    if mock is not None:
-        if flags.get("env_path") is not None:
-            raise ToolkitError("--mock and --env both name an environment.", "Give one of them.")
-        flags["env_path"] = "mock"  # mlagents allows num_envs above 1 only with a build
-    launch = Launch(flags, by_mla_learn=True, stock_sac=stock_sac, simulated=mock is not None)
-    loaded = _load(config, launch)
-    gate = _Gate(loaded, known_rules(ignore), strict, show)
-    if validate:
-        gate.check_setup()
+    flags = _with_environment(dict(flags or {}), mock is not None, editor)
+    with forgiving_output():
+        if config is None and flags.get("resume"):
+            config, flags = _own_settings(flags)
+        launch = Launch(flags, by_mla_learn=True, stock_sac=stock_sac, simulated=mock is not None)
+        loaded = _load(config, launch)
+        ignored = known_rules(ignore)
+        gate = _Gate(loaded, ignored, strict, show) if validate else None
+        if "base_port" in flags and not (editor or loaded.root["env_settings.env_path"]):
+            _say("--base-port is ignored without a build. To wait for Play on it, add --editor.")
 
-    from mla_toolkit.mock.scene import load_scene
+        from mla_toolkit.mock.scene import load_scene
 
-    scene = None if mock is None else load_scene(mock)
+        scene = None if mock is None else load_scene(mock)
+        with _training_imported(), plain_logs():
+            from mla_toolkit.training.options import run_options
+            from mla_toolkit.training.run import PlayerSetup, train
+            from mla_toolkit.upstream.run_state import fresh_run_state
 
-    with _heavy_imports():
-        from mla_toolkit.training.options import run_options
-        from mla_toolkit.training.run import train
-        from mla_toolkit.upstream.run_state import fresh_run_state
+            setup = PlayerSetup(scene, listen, flags.get("base_port") if editor else None)
+            check = gate.check_behaviors if gate else lambda *_: None
+            with fresh_run_state():
+                return train(run_options(loaded, flags), setup, stock_sac, check)
 
-    with fresh_run_state():
-        options = run_options(loaded, flags)
-        return train(
-            options, scene, stock_sac, gate.check_behaviors if validate else lambda *_: None
-        )
+
+def _say(text: str) -> None:
+    print(one_line(text), file=sys.stderr)
+
+
+def _with_environment(flags: dict[str, Any], mock: bool, editor: bool) -> dict[str, Any]:
+    given = {"--editor": editor, "--mock": mock, "--env": flags.get("env_path") is not None}
+    if len(named := [flag for flag in given if given[flag]]) > 1:
+        raise ToolkitError(f"{named[0]} and {named[1]} both name an environment.", "Give one.")
+    if mock or editor:  # mlagents allows num_envs above 1 only with a build
+        flags["env_path"] = "mock" if mock else None
+    return flags
+
+
+def _own_settings(flags: dict[str, Any]) -> tuple[Path | None, dict[str, Any]]:
+    """The config that a run was trained with, less what was meant for that start alone."""
+    start = _A_PLAIN_START | flags
+    path = configuration_path(Path(str(start["results_dir"]), str(start["run_id"])))
+    if not os.path.isfile(path):
+        return None, flags
+    _say(f"No config was given, so the run goes on with its own settings, from {path}.")
+    return path, start
 
 
 @contextlib.contextmanager
-def _heavy_imports() -> Iterator[None]:
+def _training_imported() -> Iterator[None]:
     """A quarter of torch's import time goes into collections that find nothing to free."""
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
-    first_time = "torch" not in sys.modules and gc.isenabled()
-    if first_time:
-        gc.disable()
-    try:
-        yield
-    finally:
+    first_time = "torch" not in sys.modules and gc.isenabled() and not gc.get_freeze_count()
+    with contextlib.ExitStack() as undo:
         if first_time:
-            gc.freeze()  # nor need later ones walk these objects, the last at exit among them
-            gc.enable()
+            gc.disable()
+        try:
+            importlib.import_module("mla_toolkit.training.run")
+        finally:
+            if first_time:
+                gc.freeze()  # nor need the run's collections walk these objects
+                undo.callback(gc.unfreeze)
+                gc.enable()
+        yield
 
 
 def _load(path: str | os.PathLike[str] | None, launch: Launch) -> Config:
     if path is None:
         return parse_config(_NO_CONFIG, "the default config", Encoding(), launch)
-    return load_config(
-        path,
-        launch.flags,
-        by_mla_learn=True,
-        stock_sac=launch.stock_sac,
-        simulated=launch.simulated,
-    )
+    return read_config(path, launch)
 
 
 class _Gate:
@@ -124,29 +157,20 @@ class _Gate:
     def __init__(
         self, config: Config, ignored: Collection[str], strict: bool, show: Callable[[Report], None]
     ) -> None:
-        self._config = config
+        self._facts = gather_facts(config)
         self._ignored = ignored
         self._strict = strict
         self._show = show
         self._shown: set[Finding] = set()
-
-    def check_setup(self) -> None:
-        findings = check_config(self._config).findings + check_install(self._config).findings
-        self._judge(Report(findings))
+        self._judge(check_before_run(self._facts))
 
     def check_behaviors(self, behaviors: list[Behavior], package_version: str) -> None:
-        named = {behavior.name: behavior for behavior in behaviors}
-        findings = check_image_order(
-            named, package_version, dependencies.installed_version("mlagents")
-        )
-        for behavior in behaviors:
-            findings += check_behavior(self._config, behavior).findings
-        self._judge(Report(tuple(findings), named))
+        self._judge(check_new_behaviors(self._facts, behaviors, package_version))
 
     def _judge(self, report: Report) -> None:
         new = tuple(f for f in report.without(self._ignored).findings if f not in self._shown)
         self._shown.update(new)
-        report = replace(report, findings=new)
+        report = replace(report, findings=new, unchecked=())
         if new:
             self._show(report)
         if report.exit_code(self._strict):

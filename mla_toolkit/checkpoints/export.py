@@ -87,7 +87,7 @@ def _finished(model: Model, source: str | None) -> bytes:
             for size in rows[output.name]:
                 shape.dim.add(dim_value=size)
     if source:
-        proto.metadata_props.add(key="mla_toolkit:source", value=source)
+        proto.metadata_props.add(key=names.SOURCE_RECORD, value=source)
     return proto.SerializeToString()
 
 
@@ -98,6 +98,8 @@ def _faults(model: Model, spec: BehaviorSpec) -> tuple[str, ...]:
         faults.append(f"it declares {model.declared} and holds {model.sizes}")
     if model.deterministic_is_unsquashed or not model.has_deterministic_outputs:
         faults.append("its deterministic output is missing or lacks the tanh")
+    if model.twin_outputs:
+        faults.append(f"Sentis 2.1.0 cannot import the twin outputs {model.twin_outputs[0]}")
     everywhere = frozenset.intersection(*(runtime.operators for runtime in RUNTIMES.values()))
     if unknown := sorted(model.operators - everywhere):
         faults.append(f"not every version of Unity imports {', '.join(unknown)}")

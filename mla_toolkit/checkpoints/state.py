@@ -5,19 +5,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 State = dict[str, Any]  # module name -> that module's state dict
 
 OUR_PREFIX = "mla_toolkit:"  # of modules that stock does not save
-LARGEST_SANE = 1e9  # no game means a larger observation or reward; int.MaxValue is beyond it
 LARGEST_WEIGHT = 1e6  # trained ones are near 1
-
-
-def bad_values(values: np.ndarray) -> np.ndarray:
-    """Where an environment's values are NaN, infinite or absurd."""
-    return ~(np.abs(values) <= LARGEST_SANE)  # no comparison holds for NaN
+LARGEST_SUSPECT_WEIGHT = 100.0  # where updates or actions are failing too
 
 
 def snapshot(modules: Mapping[str, Any]) -> State:
@@ -40,10 +34,13 @@ def first_non_finite(value: Any, path: str = "") -> str | None:
     return None
 
 
-def first_diverged_layer(network: Mapping[str, torch.Tensor]) -> str | None:
+def first_diverged_layer(state: State, limit: float) -> str | None:
     """Such weights are still finite, but no update will be, and no later one brings them back."""
-    layers = (key for key in network if key.endswith(".weight"))
-    return next((key for key in layers if network[key].abs().max() > LARGEST_WEIGHT), None)
+    for name, module in state.items():
+        for key, value in module.items():
+            if key.endswith((".weight", ".bias")) and (value.abs() > limit).any():
+                return f"{name}/{key}"
+    return None
 
 
 def _copied(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """mla-learn: mlagents-learn with the same flags, guarded and faster."""
 
 import argparse
-import logging
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,9 +11,11 @@ from mla_toolkit import __version__
 from mla_toolkit.api.learn import InvalidRun, learn
 from mla_toolkit.cli.learn_flags import add_learn_flags, given_flags
 from mla_toolkit.cli.shell import add_report_flags, run_command
+from mla_toolkit.cli.source_flags import add_listen_flag
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.formats import write_report
-from mla_toolkit.plain_text import printable
+from mla_toolkit.plain_text import one_line
+from mla_toolkit.training.console import drop_unwritten_output, forgiving_output
 from mla_toolkit.training.outcome import RunOutcome
 
 PROGRAM = "mla-learn"
@@ -20,8 +23,12 @@ PROGRAM = "mla-learn"
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
-    logging.raiseExceptions = False  # Ctrl-C ends `| tee` first, and each later line would complain
-    return run_command(PROGRAM, lambda: _run(args))
+    atexit.register(gc.freeze)  # spares the last collections a walk through all of torch
+    try:
+        with forgiving_output():
+            return run_command(PROGRAM, lambda: _run(args))
+    finally:
+        drop_unwritten_output()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,14 +48,17 @@ def _parser() -> argparse.ArgumentParser:
         help="train on a built-in mock or a spec file, with no Unity",
     )
     parser.add_argument(
-        "--editor", action="store_true", help="wait for Play, even if the config names a build"
+        "--editor",
+        action="store_true",
+        help="wait for Play (on --base-port, if given), even if the config names a build",
     )
     parser.add_argument(
         "--stock-sac",
         action="store_true",
-        help="train `sac` with stock's trainer, not the hardened",
+        help="train `sac` with mlagents' own trainer, not the hardened one",
     )
     parser.add_argument("--no-validate", action="store_true", help="train without checking first")
+    add_listen_flag(parser)
     add_learn_flags(parser)
     add_report_flags(parser)
     return parser
@@ -56,10 +66,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(args: argparse.Namespace) -> int:
     flags = given_flags(args)
-    if args.editor:
-        if args.mock or args.env_path:
-            raise ToolkitError("--editor, --env and --mock each name an environment.", "Give one.")
-        flags["env_path"] = None
     if flags.get("load_model"):  # the old name of --resume
         flags["resume"] = True
     try:
@@ -67,6 +73,8 @@ def _run(args: argparse.Namespace) -> int:
             args.config,
             flags,
             mock=args.mock,
+            editor=args.editor,
+            listen=args.listen,
             stock_sac=args.stock_sac,
             validate=not args.no_validate,
             strict=args.strict,
@@ -97,4 +105,4 @@ def _print_outcome(outcome: RunOutcome) -> None:
             lines.append(f"  last model: {trained.model}")
         if trained.best_model:
             lines.append(f"  best model: {trained.best_model}")
-        print(printable("\n".join(lines)))
+        print("\n".join(map(one_line, lines)))

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import io
 import os
 import sys
 from collections.abc import Callable
@@ -33,8 +32,8 @@ def logs_to_stderr() -> contextlib.AbstractContextManager[object]:
 def run_command(program: str, command: Callable[[], int]) -> int:
     """Run `command` and return the exit code of the process."""
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # names need not fit the code page
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")  # names need not fit the code page
     try:
         code = command()
         sys.stdout.flush()

@@ -38,8 +38,3 @@ class Batch(Generic[Array]):
             None if self.critic_memory is None else convert(self.critic_memory),
             self.sequence_length,
         )
-
-    def step_arrays(self) -> list[Array]:
-        """The arrays that every batch has, in a fixed order."""
-        actions = [self.continuous, self.discrete, self.legal]
-        return [*self.observations, *self.next_observations, *actions, self.done, *self.rewards]

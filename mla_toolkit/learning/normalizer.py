@@ -3,6 +3,12 @@
 import numpy as np
 import torch
 from mlagents.trainers.torch_entities.encoders import Normalizer
+from mlagents.trainers.torch_entities.networks import NetworkBody
+
+
+def normalizers(body: NetworkBody) -> list[Normalizer | None]:
+    """One entry for each sensor."""
+    return [getattr(processor, "normalizer", None) for processor in body.processors]
 
 
 class RunningMoments:

@@ -45,16 +45,13 @@ class QuickPolicy(TorchPolicy):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.behavior_name = "The behavior"
-        self.before_acting: Callable[[], None] | None = None
+        self.before_acting: Callable[[list[str]], None] | None = None
         self._layout = BranchLayout(tuple(self.behavior_spec.action_spec.discrete_branches))
         self._gaussian = gaussian_head(self.actor)
         self._branches = branch_heads(self.actor)
         self._squashed = not self.actor.action_model.clip_action
         self._random = draw_generator()
         self._reported_branches: set[int] = set()
-
-    def share_actor(self, other: "QuickPolicy") -> None:
-        self.actor, self._gaussian, self._branches = other.actor, other._gaussian, other._branches
 
     def get_weights(self) -> dict[str, torch.Tensor]:
         # Stock's deep copy would take along the whole buffer that the weights are views of.
@@ -64,7 +61,7 @@ class QuickPolicy(TorchPolicy):
         self, decision_requests: DecisionSteps, global_agent_ids: list[str]
     ) -> dict[str, Any]:
         if self.before_acting:
-            self.before_acting()
+            self.before_acting(global_agent_ids)
         outputs: dict[str, Any] = {}
         with torch.no_grad(), np.errstate(all="ignore"):
             hidden = self._hidden(decision_requests, global_agent_ids, outputs)

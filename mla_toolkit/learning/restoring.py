@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mlagents.trainers.training_status import StatusType
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.checkpoints.architecture import read_architecture
@@ -13,8 +12,8 @@ from mla_toolkit.checkpoints.differences import network_differences, spec_differ
 from mla_toolkit.checkpoints.loading import POLICY, CheckpointError, load_checkpoint
 from mla_toolkit.checkpoints.state import OUR_PREFIX, State, first_non_finite
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.learning import status
 from mla_toolkit.runs.layout import BehaviorFolder
+from mla_toolkit.runs.reader import checkpoints_of
 from mla_toolkit.specs import BehaviorSpec
 
 logger = get_logger(__name__)
@@ -46,7 +45,7 @@ def read_intact(path: Path) -> State:
 def newest_intact(folder: BehaviorFolder) -> tuple[Path, State] | None:
     """The checkpoint to resume from, or None if the behavior has never saved anything."""
     faults = []
-    for path in _candidates(folder):
+    for path in filter(Path.exists, [*checkpoints_of(folder), folder.best_checkpoint]):
         try:
             state = read_intact(path)
         except ToolkitError as error:
@@ -113,21 +112,6 @@ def initialize(modules: Mapping[str, Any], spec: BehaviorSpec, state: State, pat
         f"Only part of {path} fits: {_listed(differences)}. Those layers and the optimizers start"
         " afresh."
     )
-
-
-def _candidates(folder: BehaviorFolder) -> list[Path]:
-    """Every checkpoint there, the newest first."""
-    records = status.entry(folder.behavior).get(StatusType.CHECKPOINTS.value) or []
-    recorded = {record["steps"] for record in records}
-    oldest = min((record["creation_time"] for record in records), default=0.0)
-
-    def left_over(step: int) -> bool:
-        """Stock's --force leaves the old run's files, whose steps may well be higher."""
-        return step not in recorded and folder.numbered(step, ".pt").stat().st_mtime < oldest
-
-    numbered = [folder.numbered(step, ".pt") for step in sorted(folder.steps(".pt"), key=left_over)]
-    paths = (folder.latest_checkpoint, *numbered, folder.best_checkpoint)
-    return [path for path in paths if path.exists()]
 
 
 def _differences(modules: Mapping[str, Any], spec: BehaviorSpec, state: State) -> list[str]:

@@ -1,4 +1,4 @@
-"""A run's training_status.json: its checkpoints, best models, lessons and Elo."""
+"""The training_status.json of the run under way: its checkpoints, best models, lessons and Elo."""
 
 import json
 import threading
@@ -8,12 +8,9 @@ from typing import Any
 from mlagents.trainers.training_status import GlobalTrainingStatus, StatusMetaData, StatusType
 
 from mla_toolkit import files
+from mla_toolkit.runs.layout import status_path
 
 _writing = threading.Lock()  # each threaded trainer writes the one file
-
-
-def status_path(run_folder: Path) -> Path:
-    return run_folder / "run_logs" / "training_status.json"
 
 
 def entry(name: str) -> dict[str, Any]:

@@ -1,14 +1,20 @@
 """Consecutive steps of one agent as float32 arrays: the form in which experience is stored."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from mlagents.trainers.trajectory import Trajectory
 
-from mla_toolkit.checkpoints.state import bad_values
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.branches import BranchLayout
+
+LARGEST_SANE = 1e9  # no game means a larger observation or reward; int.MaxValue is beyond it
+
+
+def bad_values(values: np.ndarray) -> np.ndarray:
+    """Where an environment's values are NaN, infinite or absurd."""
+    return ~(np.abs(values) <= LARGEST_SANE)  # no comparison holds for NaN
 
 
 def as_float32(values: Sequence[object] | np.ndarray) -> np.ndarray:
@@ -70,6 +76,12 @@ class Steps:
     def usable_parts(self) -> Iterator["Steps"]:
         """The stretches between steps that touch a NaN, infinite or absurd value."""
         bad_observations = np.any([_unusable(sensor) for sensor in self.observations], axis=0)
+        if self.done and bad_observations[-1] and not bad_observations[-2]:
+            # Nothing follows a true ending, so its reward, often the one that matters, needs no
+            # outcome.
+            stand_ins = [np.concatenate([each[:-1], each[-2:-1]]) for each in self.observations]
+            yield from replace(self, observations=stand_ins).usable_parts()
+            return
         bad = bad_observations[:-1] | bad_observations[1:] | _unusable(self.reward)
         for values in (self.continuous, self.actor_memory, self.critic_memory):
             if values is not None and values.size:
@@ -77,18 +89,8 @@ class Steps:
         start = 0
         for stop in [*np.flatnonzero(bad).tolist(), len(self)]:
             if stop > start:
-                yield self.part(start, stop)
+                yield self if stop - start == len(self) else self.part(start, stop)
             start = stop + 1
-
-    def first_unusable(self, sensor_names: Sequence[str]) -> str:
-        """Name the value for which steps were left out."""
-        for number, (name, sensor) in enumerate(zip(sensor_names, self.observations, strict=True)):
-            flat = sensor.reshape(len(sensor), -1)
-            for row, index in np.argwhere(bad_values(flat))[:1]:
-                return f"{flat[row, index]:g} at index {index} of sensor {number} ({name})"
-        for reward in self.reward[_unusable(self.reward)][:1]:
-            return f"a reward of {reward:g}"
-        return "a non-finite action or memory"
 
     def as_batch(self) -> Batch[np.ndarray]:
         done = np.zeros((len(self), 1), np.float32)

@@ -1,14 +1,19 @@
-"""Saving and resuming that lose no work, for any of stock's trainers."""
+"""The base of every trainer of ours: saving, the best model, teams, and a failure on its thread."""
 
 import contextlib
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-import attr
-from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
+from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.settings import TrainerSettings
+from mlagents.trainers.trainer import Trainer
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
+from mlagents.trainers.trajectory import Trajectory
+from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import hierarchical_timer
 
@@ -16,28 +21,50 @@ from mla_toolkit import dependencies
 from mla_toolkit.checkpoints.state import State, snapshot
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.files import WriteError
-from mla_toolkit.learning import status
+from mla_toolkit.learning import refusals
 from mla_toolkit.learning.best import BestSoFar
+from mla_toolkit.learning.policy import QuickPolicy
+from mla_toolkit.learning.returns import ScoredTrajectory
 from mla_toolkit.learning.saver import SafeModelSaver
+from mla_toolkit.learning.threads import ThreadFailure
+from mla_toolkit.learning.update_guard import SKIPPED_UPDATES_STAT, UpdateGuard
 
 logger = get_logger(__name__)
 
+REFRESH_PERIOD = 240.0  # seconds; with an update or a wait for Unity on top, within five minutes
 
-class SafeSaving(RLTrainer):
-    """Put this in front of a trainer class: `class Safe(SafeSaving, PPOTrainer)`."""
+
+def shared_policy(trainer: Trainer, behavior_id: str) -> Any:
+    """The policy for a further team, or None if it needs its own. Given a second policy, stock's
+    trainers start over."""
+    if not trainer.policies or trainer.parameters.self_play:
+        return None
+    logger.warning(
+        f"{trainer.brain_name} has several teams but no self_play, so they share a policy."
+    )
+    return trainer.policies.setdefault(behavior_id, next(iter(trainer.policies.values())))
+
+
+class SafeTrainer(RLTrainer):
+    """Put this in front of one of stock's trainers: `class Safe(SafeTrainer, PPOTrainer)`."""
 
     model_saver: SafeModelSaver
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        refusals.check_name(self.brain_name, Path(self.artifact_path))
         if self.is_training:
             dependencies.load_onnxruntime()  # or hours of training would end with no model
         self.model_saver.training = self.is_training
+        self.guard = UpdateGuard(self.brain_name)
+        self.failure = ThreadFailure(self.brain_name)
         self.best = BestSoFar(self.brain_name, self._snapshot)
         self.before_checkpoint: Callable[[], None] | None = None
-        self.weights_suspect = False  # learning went wrong, so the last checkpoint is the better
+        self.acting_failed = False
         self.save_error: ToolkitError | None = None  # why `save_model` saved nothing
-        self.exported = False  # the latest checkpoint has its model
+        self.vanished: deque[str] = deque()  # agents whose episodes will never be seen to end
+        self._of_group: tuple[Any, ...] = ()  # from the trajectory under way
+        self._refresh_at = time.monotonic() + REFRESH_PERIOD
         self._changing = threading.Lock()
         self._next_in_line = threading.Lock()
 
@@ -47,34 +74,84 @@ class SafeSaving(RLTrainer):
     ) -> SafeModelSaver:
         return SafeModelSaver(trainer_settings, model_path, load)
 
+    def create_policy(self, parsed_behavior_id: BehaviorIdentifiers, spec: BehaviorSpec) -> Any:
+        policy = shared_policy(self, parsed_behavior_id.behavior_id)
+        policy = policy or self._new_policy(parsed_behavior_id, spec)
+        if isinstance(policy, QuickPolicy):
+            policy.behavior_name, policy.before_acting = self.brain_name, self._before_acting
+        return policy
+
+    def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: Any) -> None:
+        if policy is not self.policy:
+            super().add_policy(parsed_behavior_id, policy)
+            self._prepare()
+
     def advance(self) -> None:
-        with self._turn():
-            try:
-                super().advance()
-            except ToolkitError:
-                self.weights_suspect = True
-                raise
+        if not self.threaded:
+            self._advance()
+        elif not self.failure.error:
+            with self.failure.caught():
+                self._advance()
+        else:  # a full queue would block the main thread before it hears of the failure
+            for queue in self.trajectory_queues:
+                while not queue.empty():
+                    queue.get_nowait()
+            time.sleep(0.01)
 
     def end_episode(self) -> None:
         with self._turn():
             super().end_episode()
+            for agent in list(self.collected_rewards["environment"]):
+                self._forget(agent)
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        saver = self.model_saver
+        return self.is_training and saver.ready and saver.exported_step != self.get_step
 
     def save_model(self) -> None:
         """Save at exit. This raises nothing, since other behaviors are saved after it."""
         with self._turn():
-            if not self.model_saver.ready:
-                return
-            if self.weights_suspect or self._updates_are_failing():
-                logger.warning(
-                    f"{self.brain_name} is not saved, so that its last good checkpoint stays."
-                )
-                return
             try:
                 self.save_error = None
                 self._save()
             except ToolkitError as error:
                 self.save_error = error
                 logger.error(f"The last checkpoint of {self.brain_name} was not saved. {error}")
+
+    def refresh_checkpoint(self) -> None:
+        """Rewrite checkpoint.pt alone if it is some minutes old, so that a kill loses little."""
+        if time.monotonic() >= self._refresh_at:
+            with self._turn():
+                self._refresh_if_due()
+
+    def _new_policy(self, parsed_behavior_id: BehaviorIdentifiers, spec: BehaviorSpec) -> Any:
+        return super().create_policy(parsed_behavior_id, spec)
+
+    def _prepare(self) -> None:
+        """Called once there is a policy and an optimizer, with their weights loaded."""
+
+    def _before_acting(self, agents: list[str]) -> None:
+        self.failure.raise_if_any()
+
+    def _save_extras(self) -> None:
+        """Write what belongs with the checkpoint just written, such as the replay."""
+
+    def _snapshot(self) -> State:
+        return snapshot(self.model_saver.modules)
+
+    def _forget(self, agent: str) -> None:
+        """Games that spawn agents never reuse an id, and stock keeps every one."""
+        for returns in self.collected_rewards.values():
+            returns.pop(agent, None)
+
+    def _advance(self) -> None:
+        with self._turn():
+            vanished = len(self.vanished)  # the last trajectories of these are queued already
+            super().advance()
+            for _ in range(vanished):
+                self._forget(self.vanished.popleft())
+            self._refresh_if_due()
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -85,58 +162,72 @@ class SafeSaving(RLTrainer):
                 held.enter_context(self._changing)
             yield
 
+    def _process_trajectory(self, trajectory: Trajectory) -> None:
+        self._of_group = ()
+        if isinstance(trajectory, ScoredTrajectory):
+            self._of_group = (trajectory.group_part, trajectory.group_returns)
+        self._absorb(trajectory)
+        if trajectory.done_reached:
+            self._forget(trajectory.agent_id)
+            self.cumulative_returns_since_policy_update.clear()  # only stock's saving reads these
+
+    def _absorb(self, trajectory: Trajectory) -> None:
+        super()._process_trajectory(trajectory)
+
+    def _update_end_episode_stats(self, agent_id: str, optimizer: Any) -> None:
+        if self.is_training:
+            own = float(self.collected_rewards["environment"].get(agent_id, 0))
+            self.best.add_episode(own, self.get_step, *self._of_group)
+        super()._update_end_episode_stats(agent_id, optimizer)
+
+    def _write_summary(self, step: int) -> None:
+        self.stats_reporter.set_stat(SKIPPED_UPDATES_STAT, self.guard.skipped)
+        super()._write_summary(step)
+
     def _checkpoint(self) -> None:
-        if not self.is_training or self._updates_are_failing():
-            return
-        try:
+        with self._surviving_a_full_disk():
             self._save()
+
+    def _refresh_if_due(self) -> None:
+        if time.monotonic() < self._refresh_at:
+            return
+        self._refresh_at = time.monotonic() + REFRESH_PERIOD
+        if self.has_unsaved_work:
+            with self._surviving_a_full_disk(), hierarchical_timer("checkpoint"):
+                self._write_latest(self._snapshot())
+
+    @contextlib.contextmanager
+    def _surviving_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
         except WriteError as error:
             logger.error(
                 f"The checkpoint of step {self.get_step} was not saved. Earlier ones are intact,"
                 f" and training goes on. {error}"
             )
 
-    def _update_end_episode_stats(self, agent_id: str, optimizer: Any) -> None:
-        if self.is_training:
-            self.best.add_episode(self._episode_return(agent_id), self.get_step)
-        super()._update_end_episode_stats(agent_id, optimizer)
-
-    def _episode_return(self, agent_id: str) -> float:
-        return float(self.collected_rewards["environment"].get(agent_id, 0))
-
-    def _updates_are_failing(self) -> bool:
-        """Whether updates keep being skipped. No checkpoint is written while they are."""
-        return False
-
-    def _save_extras(self) -> None:
-        """Write what belongs with the checkpoint just written, such as the replay."""
-
-    def _snapshot(self) -> State:
-        return snapshot(self.model_saver.modules)
+    def _write_latest(self, state: State) -> bytes:
+        data = self.model_saver.serialized(state, suspect=self.guard.failing or self.acting_failed)
+        if self.before_checkpoint:
+            self.before_checkpoint()
+        self.model_saver.write_latest(data)
+        self._refresh_at = time.monotonic() + REFRESH_PERIOD
+        return data
 
     def _save(self) -> None:
+        if not self.has_unsaved_work:
+            return
         with hierarchical_timer("checkpoint"):
-            if self.before_checkpoint:
-                self.before_checkpoint()
             saver, step, state = self.model_saver, int(self.get_step), self._snapshot()
-            checkpoint = saver.write_checkpoint(state, step, self.best.recent_return)
+            data = self._write_latest(state)
             try:
                 self._save_extras()
             except WriteError as error:
                 logger.error(f"The checkpoint of step {step} is saved, but not all else. {error}")
-            self.exported = saver.write_model(state, step)
-            if self.exported:
-                final = attr.evolve(checkpoint, file_path=str(saver.folder.latest_model))
-                ModelCheckpointManager.track_final_checkpoint(self.brain_name, final)
-            self._save_best(step)
-            status.write_status(saver.folder.run)
-
-    def _save_best(self, step: int) -> None:
-        best = self.best
-        best.judge(step)
-        if best.unsaved is None or best.record is None:
-            return
-        if self.model_saver.write_best(
-            best.unsaved, best.record["steps"], step if self.exported else None
-        ):
-            best.mark_saved()
+            model = saver.write_numbered(state, data, step, self.best.recent_return)
+            self.best.judge(step, state)
+            if (best := self.best.unsaved) and saver.write_best(
+                best, model if best is state else None
+            ):
+                self.best.mark_saved(saver.folder.run)
+            saver.exported_step = step if model else None

@@ -7,7 +7,6 @@ import torch
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.learning.trainer import SafeSaving
 
 logger = get_logger(__name__)
 
@@ -17,7 +16,7 @@ _SKIPS_THAT_ARE_NO_FLUKE = 3
 
 
 class TrainingDiverged(ToolkitError):
-    """Updates keep coming out non-finite, so the run can learn nothing more."""
+    """Weights have blown up, or updates keep coming out non-finite."""
 
 
 class UpdateGuard:
@@ -66,18 +65,3 @@ class UpdateGuard:
                 self.skip(part, "its gradient is NaN or too large for float32")
 
         optimizer.register_step_pre_hook(drop_bad_gradients)
-
-
-class GuardedTrainer(SafeSaving):
-    """Reports the updates that its guard skips, and saves nothing while they keep failing."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.guard = UpdateGuard(self.brain_name)
-
-    def _updates_are_failing(self) -> bool:
-        return self.guard.failing
-
-    def _write_summary(self, step: int) -> None:
-        self.stats_reporter.set_stat(SKIPPED_UPDATES_STAT, self.guard.skipped)
-        super()._write_summary(step)

@@ -1,6 +1,7 @@
 """Finding the values from an environment that must stay out of learning."""
 
 from collections import deque
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,19 @@ from mlagents_envs.base_env import BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
-from mla_toolkit.checkpoints.state import LARGEST_SANE, bad_values
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.steps import LARGEST_SANE, Steps, bad_values
+from mla_toolkit.plain_text import one_line
 
 logger = get_logger(__name__)
 
-MOST_BAD_STEPS = 500  # among the latest RECENT_STEPS agent steps of one behavior
+# Both are for each agent, so that one bad frame weighs the same however many agents it hits.
+MOST_BAD_STEPS = 500
 RECENT_STEPS = 5_000
 MOST_REPORTS = 10  # in the log; TensorBoard counts them all
 STATISTIC = "Guard/Rejected Steps"
+
+_Found = dict[int, tuple[float, str]]  # the first bad value of each row, and its place
 
 
 class Faults(NamedTuple):
@@ -31,69 +36,102 @@ _NONE = Faults()
 
 
 class ValueGuard:
-    """Watches one behavior, across its teams and environments."""
+    """Watches one behavior, across its teams and environments. mla-learn shows it each message
+    from Unity. Under mlagents-learn it can only be shown trajectories."""
 
     def __init__(self, behavior: str, spec: BehaviorSpec, stats: StatsReporter) -> None:
         self.behavior = behavior
         self.rejected = 0
         self._spec = spec
         self._stats = stats
+        self._crowds: dict[Hashable, int] = {}
         self._seen = 0
-        self._bad_at: deque[int] = deque(maxlen=MOST_BAD_STEPS)
+        self._recent: deque[int] = deque()  # for each bad step, how many had been seen by then
         self._reported: set[str] = set()
 
+    def count_agents(self, where: Hashable, count: int) -> None:
+        """That many are playing in one environment or team."""
+        self._crowds[where] = max(count, self._crowds.get(where, 0))
+
     def inspect(self, steps: DecisionSteps | TerminalSteps, worker: int) -> Faults:
-        """Report the bad values in `steps`. Bad observations become 0, so the agent can act."""
+        """Report the bad values in `steps`. They become 0, so the agent can act."""
         self._seen += len(steps)
         rewards = steps.reward.tolist() + steps.group_reward.tolist()
         if all(abs(reward) <= LARGEST_SANE for reward in rewards) and all(
             np.abs(values).max(initial=0) <= LARGEST_SANE for values in steps.obs
         ):
             return _NONE
-        return self._locate(steps, worker)
+        in_sensors = self._in_sensors(steps.obs)
+        in_rewards = _in_rewards(
+            {"its group reward": steps.group_reward, "its reward": steps.reward}
+        )
+        steps.obs[:] = [np.where(bad_values(each), np.float32(0), each) for each in steps.obs]
+        for each in (steps.reward, steps.group_reward):
+            each[bad_values(each)] = 0
+        self._reject(
+            in_rewards | in_sensors,
+            lambda row: f"agent {steps.agent_id[row]} of environment {worker}",
+            " as its episode ended" if isinstance(steps, TerminalSteps) else "",
+        )
+        return Faults(frozenset(in_sensors), frozenset(in_rewards))
 
-    def _locate(self, steps: DecisionSteps | TerminalSteps, worker: int) -> Faults:
-        found: dict[int, tuple[float, str]] = {}  # the first bad value of each row, and its place
+    def usable_parts(self, steps: Steps, agent: str) -> list[Steps]:
+        """Report the bad values in a trajectory, and return the stretches between them."""
+        self._seen += len(steps)
+        parts = list(steps.usable_parts())
+        if parts and parts[0] is steps:
+            return parts
+        in_rewards = _in_rewards({"its reward": np.append(0, steps.reward)})  # by their outcomes
+        self._reject(in_rewards | self._in_sensors(steps.observations), lambda _: agent, "")
+        return parts
+
+    def _in_sensors(self, observations: Sequence[np.ndarray]) -> _Found:
+        found: _Found = {}
         for number, sensor in enumerate(self._spec.observation_specs):
-            values = steps.obs[number]
+            values = observations[number]
             bad = bad_values(values)
             for row in np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1)).tolist():
                 index = np.argwhere(bad[row])[0].tolist()
                 shown = index[0] if len(index) == 1 else index
                 place = f"sensor {sensor.name} (obs_{number}), index {shown}"
                 found.setdefault(row, (values[row][tuple(index)], place))
-            steps.obs[number] = np.where(bad, np.float32(0), values)
-        observations, rewards = frozenset(found), set()
-        for place, values in (
-            ("its reward", steps.reward),
-            ("its group reward", steps.group_reward),
-        ):
-            for row in np.flatnonzero(bad_values(values)).tolist():
-                rewards.add(row)
-                found.setdefault(row, (values[row], place))
-        moment = " as its episode ended" * isinstance(steps, TerminalSteps)
-        for row, (value, place) in found.items():
-            agent = f"agent {steps.agent_id[row]} of environment {worker}"
-            self._reject(place, f"{agent} sent {_spelled(value)} in {place}{moment}")
-        return Faults(observations, frozenset(rewards))
+        return found
 
-    def _reject(self, place: str, event: str) -> None:
-        self.rejected += 1
-        self._bad_at.append(self._seen)
-        self._stats.add_stat(STATISTIC, 1.0, StatsAggregationMethod.SUM)
-        if place not in self._reported and len(self._reported) < MOST_REPORTS:
-            self._reported.add(place)
-            logger.warning(
-                f"{self.behavior}: {event}. That value is kept out of learning, and the run goes"
-                f" on. Further ones from there are only counted, as {STATISTIC} in TensorBoard."
-            )
-        if len(self._bad_at) == MOST_BAD_STEPS and self._seen - self._bad_at[0] < RECENT_STEPS:
+    def _reject(self, found: _Found, agent: Callable[[int], str], moment: str) -> None:
+        for row, (value, place) in found.items():
+            event = f"{agent(row)} sent {_spelled(value)} in {place}{moment}"
+            self.rejected += 1
+            self._recent.append(self._seen)
+            self._stats.add_stat(STATISTIC, 1.0, StatsAggregationMethod.SUM)
+            if place not in self._reported and len(self._reported) < MOST_REPORTS:
+                self._reported.add(place)
+                logger.warning(
+                    f"{one_line(f'{self.behavior}: {event}')}. That value is kept out of learning,"
+                    " and the run goes on. Further ones from there are only counted, as"
+                    f" {STATISTIC} in TensorBoard."
+                )
+        if found and self._too_many():
             raise ToolkitError(
-                f"{self.behavior}: {MOST_BAD_STEPS} of the last {RECENT_STEPS:,} steps or fewer had"
-                f" a NaN, infinite or absurd value, so the run stopped. In the latest, {event}.",
+                f"{self.behavior}: each agent had, on average, a NaN, infinite or absurd value in"
+                f" {MOST_BAD_STEPS} of its last {RECENT_STEPS:,} steps or fewer, so the run"
+                f" stopped. In the latest, {event}.",
                 "Look there for a division by zero, an unset float.MaxValue or physics that blows"
                 " up. None of those values was learned from, so go on with --resume afterwards.",
             )
+
+    def _too_many(self) -> bool:
+        agents = max(sum(self._crowds.values()), 1)
+        while self._seen - self._recent[0] >= RECENT_STEPS * agents:
+            self._recent.popleft()
+        return len(self._recent) >= MOST_BAD_STEPS * agents
+
+
+def _in_rewards(rewards: Mapping[str, np.ndarray]) -> _Found:
+    return {
+        row: (values[row], place)
+        for place, values in rewards.items()
+        for row in np.flatnonzero(bad_values(values)).tolist()
+    }
 
 
 def _spelled(value: float) -> str:

@@ -6,13 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
-BETAS, EPSILON = (0.9, 0.999), 1e-8  # torch's defaults, which stock uses
-_ADAM_OPTIONS: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": EPSILON}
-_ADAM_OPTIONS |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
+from mla_toolkit.upstream.fused_adam import BETAS, EPSILON, adam_step
+
 _ALIGNMENT = 16  # floats: each tensor starts on a cache line
-_HAS_FUSED_ADAM = torch.__version__ >= "2.4" and hasattr(torch, "_fused_adam_")
 
 
 def _padded_size(parameters: Iterable[Tensor]) -> int:
@@ -54,6 +51,11 @@ class Group:
         """The stretch of the buffer that holds `parameters`, which must be the last ones listed."""
         return self.values[len(self.values) - _padded_size(parameters) :]
 
+    def clip_gradient(self, max_norm: float) -> None:
+        norm = self.gradient.norm().item()
+        if norm > max_norm:
+            self.gradient.mul_(max_norm / norm)
+
     def _moments(self) -> dict[int, dict[str, Tensor]]:
         first = _views(self.first_moment, self.parameters)
         second = _views(self.second_moment, self.parameters)
@@ -91,17 +93,17 @@ class Group:
 
 
 class Weights:
-    """The actor's, the critics' and the entropy coefficients' weights, and Adam over them."""
+    """Named groups of weights, and Adam over them all."""
 
-    def __init__(self, *listed: list[nn.Parameter]) -> None:
-        sizes = [_padded_size(filter(_is_trained, parameters)) for parameters in listed]
-        buffers = torch.zeros(4, sum(sizes), device=listed[0][0].device)
-        self._gradient = buffers[1]
-        self._steps = torch.zeros(len(listed), device=buffers.device)
-        shares = zip(listed, buffers.split(sizes, 1), self._steps, strict=True)
-        self.groups = [Group(*share) for share in shares]
-        self.actor, self.critics, self.coefficients = self.groups
-        stepped = [group for group in self.groups if group.parameters]
+    def __init__(self, **listed: list[nn.Parameter]) -> None:
+        lists = list(listed.values())
+        sizes = [_padded_size(filter(_is_trained, parameters)) for parameters in lists]
+        buffers = torch.zeros(4, sum(sizes), device=next(p for each in lists for p in each).device)
+        self.gradient = buffers[1]
+        self._steps = torch.zeros(len(lists), device=buffers.device)
+        groups = map(Group, lists, buffers.split(sizes, 1), self._steps)
+        self.groups = dict(zip(listed, groups, strict=True))
+        stepped = [group for group in self.groups.values() if group.parameters]
         self._adam_tensors = (
             [group.values for group in stepped],
             [group.gradient for group in stepped],
@@ -110,23 +112,21 @@ class Weights:
             list[Tensor](),
             [group.steps for group in stepped],
         )
-        self._fused = _HAS_FUSED_ADAM and (buffers.is_cpu or buffers.is_cuda)
+
+    def __getitem__(self, name: str) -> Group:
+        return self.groups[name]
+
+    def with_gradients(self, names: Sequence[str]) -> tuple[list[nn.Parameter], list[Tensor]]:
+        """The parameters of these groups, and the place of each one's gradient."""
+        groups = [self.groups[name] for name in names]
+        parameters = [parameter for group in groups for parameter in group.parameters]
+        return parameters, [slot for group in groups for slot in group.gradients]
 
     def gradient_is_finite(self) -> bool:
         """Adam squares the gradient, so the square has to be finite too."""
-        return math.isfinite(torch.dot(self._gradient, self._gradient).item())
-
-    def clip_gradient(self, max_norm: float) -> None:
-        for group in (self.actor, self.critics):
-            norm = group.gradient.norm().item()
-            if norm > max_norm:
-                group.gradient.mul_(max_norm / norm)
+        return math.isfinite(torch.dot(self.gradient, self.gradient).item())
 
     def step(self, learning_rate: float) -> None:
-        for group in self.groups:
+        for group in self.groups.values():
             group.learning_rate = learning_rate
-        if self._fused:  # the kernel itself: torch's wrapper takes longer than a small step
-            self._steps.add_(1)
-            torch._fused_adam_(*self._adam_tensors, lr=learning_rate, **_ADAM_OPTIONS)
-        else:
-            adam(*self._adam_tensors, lr=learning_rate, **_ADAM_OPTIONS)
+        adam_step(self._adam_tensors, self._steps, learning_rate)

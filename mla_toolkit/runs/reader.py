@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.models.reading import behavior_name
 from mla_toolkit.runs.labels import read_labels
 from mla_toolkit.runs.layout import BehaviorFolder
 from mla_toolkit.runs.status import records_of
@@ -85,6 +84,10 @@ def models_to_ship(path: Path) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def _name_without_step(file: Path) -> str:
+    return re.sub(r"(?<=.)-[0-9]+$", "", file.stem)
+
+
 def folder_of(file: Path) -> BehaviorFolder | None:
     """The behavior's folder that a model or checkpoint belongs to, if it lies in a run."""
     parent = file.parent if file.parent.name not in ("", "..") else file.parent.resolve()
@@ -93,13 +96,13 @@ def folder_of(file: Path) -> BehaviorFolder | None:
             return BehaviorFolder(parent / name)
     own = BehaviorFolder(parent)
     named = file.name in (own.latest_checkpoint.name, own.best_checkpoint.name)
-    return own if named or behavior_name(file) == own.behavior != file.stem else None
+    return own if named or _name_without_step(file) == own.behavior != file.stem else None
 
 
 def behavior_of_file(file: Path) -> str:
     """The behavior that a model or checkpoint seems to be for, from its name and its folder."""
     folder = folder_of(file)
-    return folder.behavior if folder else behavior_name(file).removesuffix("-best")
+    return folder.behavior if folder else _name_without_step(file).removesuffix("-best")
 
 
 def likely_checkpoints(model: Path) -> list[Path]:
@@ -122,11 +125,17 @@ def step_of(model: Path, folder: BehaviorFolder) -> int | None:
     """A numbered model's step. The final model is a copy of a numbered one."""
     if numbered := re.fullmatch(rf"{re.escape(folder.behavior)}-([0-9]+)", model.stem):
         return int(numbered[1]) if int(numbered[1]) in folder.steps(".onnx") else None
-    copies = (n for n in folder.steps(".onnx") if _same_bytes(model, folder.numbered(n, ".onnx")))
+    copies = (n for n in folder.steps(".onnx") if same_bytes(model, folder.numbered(n, ".onnx")))
     return next(copies, None)
 
 
-def _same_bytes(first: Path, second: Path) -> bool:
+def exported_step(folder: BehaviorFolder) -> int | None:
+    """The step of the final model, if that is as far as the behavior has trained."""
+    step = step_of(folder.latest_model, folder)
+    return step if step == latest_step(folder) else None
+
+
+def same_bytes(first: Path, second: Path) -> bool:
     try:
         return filecmp.cmp(first, second, shallow=False)
     except OSError:

@@ -1,6 +1,7 @@
 """The loop of a run: act, observe, train, and follow the curriculum."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
@@ -11,7 +12,7 @@ from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 from mlagents_envs.timers import hierarchical_timer
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.learning.trainer_thread import TrainerThread
+from mla_toolkit.learning.threads import TrainerThread
 from mla_toolkit.specs import Behavior, split_team
 from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.player import PlayerStep
@@ -59,6 +60,10 @@ class Loop:
             self._drop_episodes()
         if any(step.new_specs for step in steps):
             self._admit(steps)
+        for step in steps:
+            if step.regrouped and (player := self._players[step.worker]):
+                seen, version = player.connection.behaviors(), player.connection.package_version
+                self._check_behaviors([seen[name] for name in step.regrouped], version)
         with hierarchical_timer("add_experiences"):
             for step in steps:
                 self._observe(step)
@@ -88,8 +93,8 @@ class Loop:
         return actions
 
     def _policy_failure(self, behavior_id: str, error: RuntimeError) -> ToolkitError:
-        if saving := self._roster.learner_of(behavior_id).saving:
-            saving.weights_suspect = True
+        if trainer := self._roster.learner_of(behavior_id).ours:
+            trainer.acting_failed = True
         return ToolkitError(
             f"The policy of {behavior_id} failed on sound observations: {error}",
             "If that is about NaN or inf, the weights have diverged: lower learning_rate, and go on"
@@ -144,8 +149,9 @@ class Loop:
         before, self._trajectories = self._trajectories, 0
         for learner in self._learners:
             self._trajectories += learner.tally.trajectories
-            if learner.thread:
-                learner.thread.raise_failure()
+            learner.failure.raise_if_any()
+            if ours := learner.ours:
+                ours.refresh_checkpoint()
         if self._trajectories == before and not always:
             return
         lesson_numbers = self._lessons.get_current_lesson_number()
@@ -154,14 +160,16 @@ class Loop:
             for parameter, number in lesson_numbers.items():
                 trainer.stats_reporter.set_stat(f"Environment/Lesson Number/{parameter}", number)
             if trainer.threaded and not learner.thread:
-                learner.thread = TrainerThread(trainer)
+                learner.thread = TrainerThread(trainer, learner.failure)
             with hierarchical_timer("trainer_advance"):
                 (learner.thread or trainer).advance()
 
     def _warn_of_stalls(self) -> None:
         for learner in self._learners:
             if learner.stalls.due:
-                for warning in learner.stalls.new_warnings(learner.elo_stuck):
+                teams = [e for e in self._learners if e.self_play] if learner.self_play else []
+                results = sum((team.tally.results for team in teams), Counter[int]())
+                for warning in learner.stalls.new_warnings(learner.elo_stuck, results):
                     logger.warning(warning)
 
     def _follow_lessons(self) -> None:

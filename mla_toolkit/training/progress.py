@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import datetime
-import logging
-import statistics
 import sys
 import time
 from collections import deque
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
-from mla_toolkit.plain_text import printable
+from mla_toolkit.plain_text import one_line
 from mla_toolkit.training.roster import Learner
 
 if TYPE_CHECKING:
@@ -41,13 +39,11 @@ class Progress:
         if self._history:
             self._show(time.monotonic())
         if self._live:
-            proxy = sys.stdout
             self._live.stop()
-            _move_logs(proxy, sys.stdout)
 
     def _show(self, now: float) -> None:
         rows = [
-            (printable(name), learner, self._figures(name, learner, now))
+            (one_line(name), learner, self._figures(name, learner, now))
             for name, learner in self._learners.items()
         ]
         if self._terminal:
@@ -64,13 +60,14 @@ class Progress:
             history.popleft()
         then, step_then = history[0]
         speed = (step - step_then) / (now - then) if now > then else 0.0
-        figures = [f"step {step:,}" + f" of {trainer.get_max_steps:,}" * trainer.is_training]
+        goal = f" of {trainer.get_max_steps:,}" if trainer.is_training else ""
+        figures = [f"step {step:,}{goal}"]
         if speed:
             figures.append(f"{speed:,.0f} steps/s")
         if learner.self_play:
             figures.append(f"Elo {learner.self_play.current_elo:.0f}")
         if learner.tally.returns:
-            figures.append(f"reward {statistics.fmean(learner.tally.returns):.4g}")
+            figures.append(f"reward {learner.tally.returns.mean:.4g}")
         if speed and trainer.is_training:
             left = min(max(trainer.get_max_steps - step, 0) / speed, 1e9)
             figures.append(f"{datetime.timedelta(seconds=round(left))} left")
@@ -84,20 +81,10 @@ class Progress:
         from rich.text import Text
 
         if self._live is None:
-            terminal = sys.stdout
-            self._live = Live(console=Console(file=terminal), auto_refresh=False)
+            self._live = Live(console=Console(file=sys.stdout), auto_refresh=False)
             self._live.start()
-            _move_logs(terminal, sys.stdout)
         table = Table.grid(padding=(0, 1))
         for name, learner, figures in rows:
             bar = ProgressBar(learner.trainer.get_max_steps, learner.trainer.get_step, width=12)
             table.add_row(Text(name, "bold"), bar, Text(figures))
         self._live.update(table, refresh=True)
-
-
-def _move_logs(source: TextIO, target: TextIO) -> None:
-    """mlagents' loggers hold the standard output that they were made with."""
-    for logger in list(logging.root.manager.loggerDict.values()):
-        for handler in getattr(logger, "handlers", ()):
-            if isinstance(handler, logging.StreamHandler) and handler.stream is source:
-                handler.setStream(target)

@@ -18,6 +18,7 @@ from mlagents_envs.timers import get_timer_tree
 
 from mla_toolkit import files
 from mla_toolkit.learning import status
+from mla_toolkit.runs.layout import configuration_path, status_path, timers_path
 
 logger = get_logger(__name__)
 
@@ -85,7 +86,7 @@ def _keeping_history(writer: StatsWriter) -> StatsWriter:
 
 
 def load_status(run_folder: Path, options: RunOptions) -> None:
-    path = status.status_path(run_folder)
+    path = status_path(run_folder)
     try:
         GlobalTrainingStatus.load_state(str(path))
     except (ValueError, TypeError, OSError, TrainerError) as error:
@@ -101,10 +102,8 @@ def load_status(run_folder: Path, options: RunOptions) -> None:
 
 def write_configuration(run_folder: Path, options: RunOptions) -> None:
     text = yaml.safe_dump(options.as_dict(), sort_keys=False)
-    files.write_text(run_folder / "configuration.yaml", text)
+    files.write_text(configuration_path(run_folder), text)
 
 
 def write_timers(run_folder: Path) -> None:
-    files.write_text(
-        run_folder / "run_logs" / "timers.json", json.dumps(get_timer_tree(), indent=4)
-    )
+    files.write_text(timers_path(run_folder), json.dumps(get_timer_tree(), indent=4))

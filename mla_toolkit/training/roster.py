@@ -1,7 +1,8 @@
 """The behaviors of a run. Each is checked and given a trainer when it first appears."""
 
 import copy
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
@@ -14,11 +15,12 @@ from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.learning.trainer import SafeSaving
-from mla_toolkit.learning.trainer_thread import TrainerThread
+from mla_toolkit.learning.threads import ThreadFailure, TrainerThread
+from mla_toolkit.learning.trainer import SafeTrainer, shared_policy
 from mla_toolkit.learning.value_guard import ValueGuard
 from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.training.collector import Collector
+from mla_toolkit.training.demo_images import upright_demos
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.run_folder import RunFolder
 from mla_toolkit.training.tally import StallWatch, Tally
@@ -36,6 +38,7 @@ class Learner:
     guard: ValueGuard
     tally: Tally
     stalls: StallWatch
+    failure: ThreadFailure
     first_step: int = 0
     thread: TrainerThread | None = None
 
@@ -49,10 +52,14 @@ class Learner:
         return bool(ghost and ghost.is_training and ghost.current_elo == ghost.initial_elo)
 
     @property
-    def saving(self) -> SafeSaving | None:
-        """None for the trainers of other plugins, which save in their own way."""
-        inner = self.self_play.trainer if self.self_play else self.trainer
-        return inner if isinstance(inner, SafeSaving) else None
+    def ours(self) -> SafeTrainer | None:
+        return _ours(self.trainer)
+
+
+def _ours(trainer: Trainer) -> SafeTrainer | None:
+    """None for the trainers of other plugins, which save in their own way."""
+    inner = trainer.trainer if isinstance(trainer, SelfPlayTrainer) else trainer
+    return inner if isinstance(inner, SafeTrainer) else None
 
 
 class Roster:
@@ -61,14 +68,16 @@ class Roster:
         maker: TrainerMaker,
         lessons: EnvironmentParameterManager,
         folder: RunFolder,
-        before_checkpoint: Callable[[], None],
+        equip: Callable[[SafeTrainer], None],
+        legacy_images: Container[str],
     ) -> None:
         self.learners: dict[str, Learner] = {}  # by behavior
         self.collectors: dict[str, Collector] = {}  # by behavior with its team
         self._maker = maker
         self._lessons = lessons
         self._folder = folder
-        self._before_checkpoint = before_checkpoint
+        self._equip = equip
+        self._legacy_images = legacy_images
         self._first_seen: dict[str, tuple[str, str]] = {}  # a behavior's spec, and who showed it
 
     def newcomers(self, steps: Iterable[PlayerStep]) -> dict[str, BehaviorSpec]:
@@ -91,19 +100,16 @@ class Roster:
             self.learners[behavior] = self._new_learner(behavior, spec, package_version)
         learner = self.learners[behavior]
         trainer, first_team = learner.trainer, not learner.trainer.policies
-        if first_team or learner.self_play:
-            policy = trainer.create_policy(parsed, spec)
-            trainer.add_policy(parsed, policy)
-        else:
-            # Stock would start the trainer over, with a new policy and the last checkpoint.
-            policy = trainer.policies[behavior_id] = next(iter(trainer.policies.values()))
-            logger.warning(
-                f"{behavior} has several teams but no self_play, so they share a policy."
-            )
+        if (policy := shared_policy(trainer, behavior_id)) is None:
+            with upright_demos(package_version, legacy=behavior in self._legacy_images):
+                policy = trainer.create_policy(parsed, spec)
+                trainer.add_policy(parsed, policy)
         if first_team:
             learner.first_step = trainer.get_step
         horizon, stats = trainer.parameters.time_horizon, trainer.stats_reporter
-        collector = Collector(behavior_id, policy, horizon, stats, learner.guard, learner.tally)
+        forget = learner.ours.vanished.append if learner.ours else lambda _: None
+        watchers = learner.guard, learner.tally, forget
+        collector = Collector(behavior_id, policy, horizon, stats, *watchers)
         trainer.publish_policy_queue(collector.policies)
         trainer.subscribe_trajectory_queue(collector.trajectories)
         self.collectors[behavior_id] = collector
@@ -113,11 +119,11 @@ class Roster:
         lesson_length = self._lessons.get_minimum_reward_buffer_size(behavior)
         trainer = self._maker.make(behavior, self._settings(behavior), lesson_length)
         guard, tally = ValueGuard(behavior, spec, trainer.stats_reporter), Tally()
-        learner = Learner(trainer, guard, tally, StallWatch(behavior, tally))
-        if learner.saving:
-            learner.saving.before_checkpoint = self._before_checkpoint
-            learner.saving.model_saver.barracuda = bool(package_uses_barracuda(package_version))
-        return learner
+        if ours := _ours(trainer):
+            self._equip(ours)
+            ours.model_saver.barracuda = bool(package_uses_barracuda(package_version))
+        failure = ours.failure if ours else ThreadFailure(behavior)
+        return Learner(trainer, guard, tally, StallWatch(behavior, tally), failure)
 
     def _settings(self, behavior: str) -> TrainerSettings:
         options = self._maker.options
@@ -126,7 +132,8 @@ class Roster:
             if settings.init_path is not None:
                 settings.init_path = self._folder.whereabouts(settings.init_path)
             if (source := options.checkpoint_settings.maybe_init_path) is not None:
-                setup_init_path({behavior: settings}, self._folder.whereabouts(source))
+                moved = self._folder.whereabouts(os.path.join(source, behavior))
+                setup_init_path({behavior: settings}, os.path.dirname(moved))
         except TrainerConfigError as error:
             raise ToolkitError(str(error)) from error
         except UnityTrainerException as error:

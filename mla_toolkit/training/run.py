@@ -2,9 +2,10 @@
 
 import contextlib
 import random
-import statistics
 import threading
 from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from mlagents import torch_utils
@@ -16,11 +17,13 @@ from mlagents_envs.timers import add_metadata
 
 from mla_toolkit import __version__, dependencies
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.mock.scene import Scene
+from mla_toolkit.runs.labels import MOCK, UNITY
 from mla_toolkit.specs import Behavior
 from mla_toolkit.stop_signals import stop_signals
-from mla_toolkit.training import records
-from mla_toolkit.training.connecting import connector
+from mla_toolkit.training import records, resuming
+from mla_toolkit.training.connecting import Connector
 from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.loop import Loop
 from mla_toolkit.training.outcome import RunOutcome, Trained
@@ -30,29 +33,49 @@ from mla_toolkit.training.roster import Learner, Roster
 from mla_toolkit.training.run_folder import RunFolder
 from mla_toolkit.training.trainers import TrainerMaker
 from mla_toolkit.unity.live.player_errors import PlayerQuit
+from mla_toolkit.upstream import legacy_export
 
 logger = logging_util.get_logger(__name__)
 
 CheckBehaviors = Callable[[list[Behavior], str], None]  # with the Unity package's version
 
 
+class PlayerSetup(NamedTuple):
+    """Where a run's players are, beyond what stock's options say."""
+
+    mock: Scene | None = None
+    listen: str | None = None
+    editor_port: int | None = None
+
+    @property
+    def source(self) -> str:
+        return UNITY if self.mock is None else MOCK
+
+
 def train(
-    options: RunOptions, mock: Scene | None, stock_sac: bool, check: CheckBehaviors
+    options: RunOptions, setup: PlayerSetup, stock_sac: bool, check: CheckBehaviors
 ) -> RunOutcome:
     """`check` sees each behavior before it gets a trainer, and refuses it by raising."""
     logging_util.set_log_level(logging_util.DEBUG if options.debug else logging_util.INFO)
-    if not options.checkpoint_settings.inference:
+    run = options.checkpoint_settings
+    if not run.inference:
         dependencies.load_onnxruntime()  # its trainers would refuse only after Play was pressed
+        legacy_export.require_exporter()
+    if run.resume and not run.inference and (path := Path(run.write_path)).is_dir():
+        resuming.check_source(path, setup.source)
+        if setup.mock is None and (outcome := resuming.outcome_if_finished(path, options)):
+            resuming.say_finished(path)
+            return outcome
     seed = _set_up_torch(options)
     _note_versions(seed)
     interrupts = Interrupts()
-    with stop_signals(interrupts.handle), RunFolder(options.checkpoint_settings) as folder:
-        if options.checkpoint_settings.resume:
+    with stop_signals(interrupts.handle), RunFolder(run) as folder:
+        if run.resume:
             records.load_status(folder.path, options)
         with records.Statistics(options) as writer:
             StatsReporter.add_writer(writer)
             maker = TrainerMaker(options, seed, stock_sac)
-            return _Run(maker, folder, mock, interrupts, check).run()
+            return _Run(maker, folder, setup, interrupts, check).run()
 
 
 def _set_up_torch(options: RunOptions) -> int:
@@ -65,6 +88,9 @@ def _set_up_torch(options: RunOptions) -> int:
             "Use --torch-device cpu, or install a torch that was built for that device.",
         ) from error
     torch_utils.set_torch_config(options.torch_settings)
+    # Importing mlagents made CUDA the default wherever there is one, and it never undoes that.
+    chosen = torch_utils.default_device()
+    torch.set_default_device(chosen if chosen.type == "cuda" else None)
     seed = options.env_settings.seed
     if seed == -1:
         seed = random.SystemRandom().randrange(10_000)
@@ -94,7 +120,7 @@ class _Run:
         self,
         maker: TrainerMaker,
         folder: RunFolder,
-        mock: Scene | None,
+        setup: PlayerSetup,
         interrupts: Interrupts,
         check: CheckBehaviors,
     ) -> None:
@@ -102,15 +128,26 @@ class _Run:
         self._folder = folder
         self._interrupts = interrupts
         self._training = not options.checkpoint_settings.inference
-        self._in_editor = mock is None and options.env_settings.env_path is None
+        self._source = setup.source
         self._committing = threading.Lock()
         self._described: set[str] = set()
         resume = options.checkpoint_settings.resume
+        self._replaying = resume and not self._training
         self._lessons = EnvironmentParameterManager(
             options.environment_parameters, maker.seed, resume
         )
-        self._players = Players(options, connector(options, maker.seed, mock), mock is not None)
-        roster = Roster(maker, self._lessons, folder, self._commit)
+        self._legacy_images = resuming.trained_on_wire_images(folder.path) if resume else set()
+        connect = Connector(
+            options,
+            maker.seed,
+            setup.mock,
+            listen=setup.listen,
+            editor_port=setup.editor_port,
+            legacy_images=self._legacy_images,
+        )
+        self._in_editor = connect.to_editor
+        self._players = Players(options, connect, setup.mock is not None)
+        roster = Roster(maker, self._lessons, folder, self._equip, self._legacy_images)
         self._learners = roster.learners
         self._loop = Loop(
             self._players, roster, self._lessons, maker.ghosts.should_reset, interrupts, check
@@ -128,7 +165,7 @@ class _Run:
             if not self._worth_keeping():
                 raise
             logger.warning(f"The run ends here. {error.message}")
-        except (ToolkitError, BrokenPipeError):
+        except ToolkitError:
             raise
         except Exception as error:  # mlagents meets a bad setting with whatever error comes first
             raise ToolkitError(
@@ -142,6 +179,11 @@ class _Run:
             finally:
                 self._players.close()
         return self._outcome()
+
+    def _equip(self, trainer: SafeTrainer) -> None:
+        trainer.before_checkpoint = self._commit
+        trainer.model_saver.source = self._source
+        trainer.model_saver.true_images = trainer.brain_name not in self._legacy_images
 
     def _learn(self) -> None:
         self._lessons.log_current_lesson()
@@ -169,9 +211,8 @@ class _Run:
         """From here on the folder is this run's, and says how its checkpoints were trained."""
         with self._committing:
             self._folder.commit()
-            replaying = self._options.checkpoint_settings.resume and not self._training
             behaviors = set(self._learners)
-            if behaviors != self._described and not replaying:
+            if behaviors != self._described and not self._replaying:
                 records.write_configuration(self._folder.path, self._options)
                 self._described = behaviors
 
@@ -179,6 +220,11 @@ class _Run:
         for learner in self._learners.values():
             if learner.thread:
                 learner.thread.stop()
+        ours = [learner.ours for learner in self._learners.values()]
+        saved = not self._folder.committed and all(t and not t.has_unsaved_work for t in ours)
+        if saved and self._loop.finished:
+            resuming.say_finished(self._folder.path)
+            return
         if not self._worth_keeping():
             if not self._loop.admitting and not self._interrupts.requested:
                 self._folder.rescue_player_logs()
@@ -187,7 +233,8 @@ class _Run:
         self._save_models()
         try:
             self._commit()
-            records.write_timers(self._folder.path)
+            if not self._replaying:
+                records.write_timers(self._folder.path)
         except ToolkitError as error:
             logger.error(str(error))
 
@@ -198,10 +245,9 @@ class _Run:
 
     def _outcome(self) -> RunOutcome:
         for learner in self._learners.values():
-            if learner.thread:
-                learner.thread.raise_failure()
-            if learner.saving and learner.saving.save_error:
-                raise learner.saving.save_error
+            learner.failure.raise_if_any()
+            if learner.ours and learner.ours.save_error:
+                raise learner.ours.save_error
         for behavior in self._options.behaviors.keys() - self._learners.keys():
             logger.warning(f"{behavior} is in the config, but no agent of it asked for a decision.")
         behaviors = {name: _trained(learner) for name, learner in self._learners.items()}
@@ -209,12 +255,10 @@ class _Run:
 
 
 def _trained(learner: Learner) -> Trained:
-    returns, saving = learner.tally.returns, learner.saving
-    folder = saving.model_saver.folder if saving and saving.is_training else None
-    return Trained(
-        learner.trainer.get_step,
-        statistics.fmean(returns) if returns else None,
-        learner.guard.rejected,
-        folder.latest_model if saving and folder and saving.exported else None,
-        folder.best_model if folder and folder.best_model.exists() else None,
-    )
+    step, trainer = learner.trainer.get_step, learner.ours
+    model = best = None
+    if trainer and trainer.is_training:
+        folder = trainer.model_saver.folder
+        model = None if trainer.has_unsaved_work else folder.latest_model
+        best = folder.best_model if folder.best_model.exists() else None
+    return Trained(step, learner.tally.returns.mean, learner.guard.rejected, model, best)

@@ -13,12 +13,14 @@ from mlagents_envs.logging_util import get_logger
 from mla_toolkit import files
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning.saver import remove_partial_files
+from mla_toolkit.runs.contents import has_weights, own_entries, stored_run_id
+from mla_toolkit.runs.layout import EVENT_FILES, LOGS
 
 logger = get_logger(__name__)
 
 BACKUP_SUFFIX = ".backup"
-_PLAYER_LOGS = "run_logs/Player-*.log"
-_EVENT_FILES = "*/events.out.tfevents.*"
+_PLAYER_LOGS = f"{LOGS}/Player-*.log"
+_EVENT_FILES = f"*/{EVENT_FILES}"
 
 
 class RunFolder:
@@ -33,17 +35,23 @@ class RunFolder:
         self._settings = settings
         self._require_own_folder()
         self.existed = self.path.is_dir()
-        self._backup = self.path.with_name(self.path.name + BACKUP_SUFFIX)
-        self._surplus = self.path.with_name(f".{self.path.name}.replaced")  # gone at commit
+        # A link is followed, and stays. Its target may be on a disk that no rename can leave.
+        self._real = real = (
+            Path(os.path.realpath(self.path)) if self.path.is_symlink() else self.path
+        )
+        self._backup = real.with_name(real.name + BACKUP_SUFFIX)
+        self._surplus = real.with_name(f".{real.name}.replaced")  # gone at commit
         self._lock = self.path.with_name(f".{self.path.name}.lock")
         self._watching = False  # only playing a run that another process trains and owns
+        self._backed_up = False
+        self._started = False  # from here on, what is in the folder may be this run's
         self._moves: list[tuple[Path, Path]] = []
         self._made: list[Path] = []
         self._earlier_events: set[Path] = set()
 
     @property
     def logs(self) -> Path:
-        return self.path / "run_logs"
+        return self.path / LOGS
 
     def __enter__(self) -> "RunFolder":
         self._require_permission()
@@ -80,15 +88,15 @@ class RunFolder:
             _remove(self._surplus)
             remove_partial_files(self.path)
             remove_partial_files(self.logs)
-            if (self.path, self._backup) in self._moves:
+            if self._backed_up:
                 logger.info(f"The previous run is kept as {self._backup}.")
 
     def whereabouts(self, path: str) -> str:
         """Where a file that was at `path` is now, since --force moves runs."""
-        absolute = Path(os.path.abspath(path))
+        absolute = Path(os.path.realpath(path))
         for source, target in self._moves:
-            if absolute.is_relative_to(os.path.abspath(source)):
-                return str(target / absolute.relative_to(os.path.abspath(source)))
+            if absolute.is_relative_to(os.path.realpath(source)):
+                return str(target / absolute.relative_to(os.path.realpath(source)))
         return path
 
     def rescue_player_logs(self) -> None:
@@ -99,8 +107,10 @@ class RunFolder:
                 logger.info(f"{log.name} is kept as {copy}")
 
     def _require_own_folder(self) -> None:
-        results = Path(os.path.abspath(self._settings.results_dir))
-        if any(inner.is_relative_to(os.path.abspath(self.path)) for inner in (results, Path.cwd())):
+        results = Path(os.path.realpath(self._settings.results_dir))
+        if any(
+            inner.is_relative_to(os.path.realpath(self.path)) for inner in (results, Path.cwd())
+        ):
             raise ToolkitError(
                 f"The run id {self._settings.run_id!r} names {self.path}, which holds more than a"
                 " run.",
@@ -131,15 +141,32 @@ class RunFolder:
                 self._move(log, self._surplus / log.name)
         elif self.existed:
             self._set_previous_run_aside()
-        self._make(self.logs)
+        self._started = True
+        self._make(self._real / LOGS)
 
     def _set_previous_run_aside(self) -> None:
-        if _has_weights(self._backup) and not _has_weights(self.path):
-            self._move(self.path, self._surplus)  # a false start must not cost the real backup
+        if has_weights(self._backup) and not has_weights(self._real):
+            self._move_run(self._real, self._surplus)  # a false start must not cost the real backup
             return
-        if self._backup.exists():
-            self._move(self._backup, self._surplus)
-        self._move(self.path, self._backup)
+        if Path(stored_run_id(self._backup) or "").name == self._backup.name:
+            raise ToolkitError(
+                f"--force would keep {self.path} as {self._backup}, which is a run of its own.",
+                "Rename that folder, or choose another --run-id.",
+            )
+        self._move_run(self._backup, self._surplus)
+        self._backed_up = self._move_run(self._real, self._backup)
+
+    def _move_run(self, source: Path, target: Path) -> bool:
+        """Other runs below it and users' files stay. Returns whether anything moved."""
+        entries = own_entries(source)
+        whole = entries and len(entries) == len(os.listdir(source))
+        if whole and not (source.is_symlink() or os.path.lexists(target)):
+            self._move(source, target)
+        else:
+            for entry in entries:
+                self._make(target)
+                self._move(entry, target / entry.name)
+        return bool(entries)
 
     def _move(self, source: Path, target: Path) -> None:
         files.replace(source, target)
@@ -152,10 +179,13 @@ class RunFolder:
 
     def _roll_back(self) -> None:
         try:
-            if self.path in self._made:
-                _remove(self.path)
-            elif self._settings.resume:
+            if self._started and self._settings.resume:
                 self._remove_new_logs()
+            elif self._started:
+                for entry in own_entries(self._real):
+                    _remove(entry)
+                if self._real in self._made and self._real.is_dir() and not os.listdir(self._real):
+                    self._real.rmdir()
             for source, target in reversed(self._moves):
                 files.replace(target, source)
         except OSError as error:
@@ -174,10 +204,6 @@ class RunFolder:
                 events.parent.rmdir()
         for log in list(self.path.glob(_PLAYER_LOGS)):
             log.unlink()
-
-
-def _has_weights(run: Path) -> bool:
-    return any(path.suffix in (".pt", ".onnx") for path in run.rglob("*"))
 
 
 def _remove(path: Path) -> None:

@@ -1,13 +1,15 @@
 """What one behavior's agents have done so far, and the signs of a run that is going nowhere."""
 
-from collections import deque
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from mla_toolkit.learning.best import RECENT_EPISODES
+from mla_toolkit.learning.returns import RecentReturns
 
 STALLED_AFTER = 10_000  # steps
 LONG_EPISODE = 1_000  # decisions; many agents pass STALLED_AFTER early in their first episodes
+_ENOUGH_GAMES = 100
+_ONE_SIDED = 0.95  # the share of results with one sign; fair games have at most a half
 _LOOK_EVERY = 100  # steps
 
 
@@ -17,7 +19,8 @@ class Tally:
     trajectories: int = 0
     longest_episode: int = 0
     rewarded: bool = False
-    returns: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_EPISODES))
+    returns: RecentReturns = field(default_factory=RecentReturns)
+    results: Counter[int] = field(default_factory=Counter)  # by the sign of a game's last reward
 
 
 class StallWatch:
@@ -33,14 +36,15 @@ class StallWatch:
     def due(self) -> bool:
         return self._tally.steps >= self._next_look
 
-    def new_warnings(self, elo_stuck: bool) -> Iterator[str]:
+    def new_warnings(self, elo_stuck: bool, results: Counter[int]) -> Iterator[str]:
+        """`results` are those of every team, if this behavior is in self-play."""
         self._next_look = self._tally.steps + _LOOK_EVERY
-        for symptom, advice in self._symptoms(elo_stuck):
+        for symptom, advice in self._symptoms(elo_stuck, results):
             if symptom not in self._warned:
                 self._warned.add(symptom)
                 yield f"{self._behavior}: {symptom} after {self._tally.steps:,} steps. {advice}"
 
-    def _symptoms(self, elo_stuck: bool) -> Iterator[tuple[str, str]]:
+    def _symptoms(self, elo_stuck: bool, results: Counter[int]) -> Iterator[tuple[str, str]]:
         tally = self._tally
         if not tally.returns and tally.longest_episode >= LONG_EPISODE:
             yield (
@@ -60,3 +64,11 @@ class StallWatch:
                 "It moves only when a game ends with a positive last reward for the winner and a"
                 " negative one for the loser. Games that reach Max Step do not count.",
             )
+        for sign, word, way in ((-1, "negative", "falls"), (1, "positive", "rises")):
+            if results[sign] >= max(_ONE_SIDED * results.total(), _ENOUGH_GAMES):
+                yield (
+                    "Elo means nothing",
+                    f"It reads the sign of a game's last reward, which is {word} for both teams, so"
+                    f" it {way} whoever wins. Just before EndEpisode, call SetReward(1) for the"
+                    " winner, SetReward(-1) for the loser, and SetReward(0) for both in a draw.",
+                )

@@ -118,11 +118,11 @@ def test_bad_observations_stay_out_of_replay_and_statistics(tmp_path, caplog, tu
     observations[time][0][2] = value
     fill(trainer, SPEC, 1, observations=observations)
     update(trainer, 3)
-    assert len(trainer.replay) == (8 if time == 4 else 9)
+    assert len(trainer.replay) == {0: 9, 4: 8, 10: 10}[time]  # a true ending needs no outcome
     assert all_finite(trainer)
     assert trainer.guard.skipped == 0
     assert "agent_0-0" in caplog.text
-    assert "index 2 of sensor 0 (s0)" in caplog.text
+    assert "sensor s0 (obs_0), index 2" in caplog.text
 
 
 def test_a_nan_in_a_final_image_poisons_only_stock(tmp_path, tuned):
@@ -139,7 +139,7 @@ def test_a_nan_in_a_final_image_poisons_only_stock(tmp_path, tuned):
 
 def test_an_environment_that_sends_only_bad_values_stops_the_run(tmp_path, tuned):
     trainer = make_trainer(tmp_path, SPEC, tuned_update=tuned)
-    with pytest.raises(ToolkitError, match="a reward of 1e\\+30"):
+    with pytest.raises(ToolkitError, match=r"1e\+30 in its reward"):
         fill(trainer, SPEC, 100, rewards=[1e30] * 10)
 
 
@@ -161,5 +161,5 @@ def test_clipping_bounds_each_network_s_gradient(tmp_path, tuned):
     fill(trainer, SPEC)
     update(trainer)
     weights = trainer.optimizer.weights
-    norms = [group.gradient.norm().item() for group in (weights.actor, weights.critics)]
+    norms = [group.gradient.norm().item() for group in (weights["actor"], weights["critics"])]
     assert norms == pytest.approx([0.01, 0.01])

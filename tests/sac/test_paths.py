@@ -10,9 +10,8 @@ import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mla_toolkit.algorithms.sac import traced
-from mla_toolkit.algorithms.sac.plain import PlainGradients
-from mla_toolkit.algorithms.sac.traced import TunedGradients
+from mla_toolkit.learning import gradients
+from mla_toolkit.learning.gradients import PlainGradients, TracedGradients
 from mla_toolkit.upstream import quick_layers
 from tests.sac.support import fill, make_trainer, sample, spec_of, tensors, update
 
@@ -39,7 +38,7 @@ networks = st.fixed_dictionaries(
 def test_both_paths_agree_over_100_updates(
     tmp_path, monkeypatch, spec, network, batch_size, clip, large
 ):
-    monkeypatch.setattr(traced, "LARGE_LAYER", 0 if large else 10**9)
+    monkeypatch.setattr(gradients, "LARGE_LAYER", 0 if large else 10**9)
     monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1 if large else 10**9)
     tuned, plain = (
         make_trainer(
@@ -52,7 +51,7 @@ def test_both_paths_agree_over_100_updates(
         )
         for on in (True, False)
     )
-    assert isinstance(tuned.optimizer.gradients, TunedGradients), tuned.optimizer.path
+    assert isinstance(tuned.optimizer.gradients, TracedGradients), tuned.optimizer.path
     assert isinstance(plain.optimizer.gradients, PlainGradients)
     random = np.random.default_rng(0)
     for number in range(100):
@@ -63,7 +62,9 @@ def test_both_paths_agree_over_100_updates(
         noise = random.standard_normal(batch.continuous.shape, dtype=np.float32)
         losses = [trainer.optimizer.learn(copy.copy(batch), noise) for trainer in (tuned, plain)]
         assert losses[0] == pytest.approx(losses[1], rel=1e-4, abs=1e-4)
-        for ours, theirs in zip(*(t.optimizer.weights.groups for t in (tuned, plain)), strict=True):
+        for ours, theirs in zip(
+            *(t.optimizer.weights.groups.values() for t in (tuned, plain)), strict=True
+        ):
             error = (ours.gradient - theirs.gradient).norm()
             assert error <= 1e-4 * theirs.gradient.norm() + 1e-5
     tuned.optimizer.networks.share_normalization()
@@ -82,7 +83,9 @@ def test_both_paths_agree_on_several_reward_signals_and_extreme_outputs(tmp_path
         head.log_sigma.bias.data.copy_(torch.tensor([2.0, -20.0]))  # half the rows are clamped
         fill(trainer, spec, masked=0.5)
         update(trainer)
-        results.append(torch.cat([group.gradient for group in trainer.optimizer.weights.groups]))
+        results.append(
+            torch.cat([group.gradient for group in trainer.optimizer.weights.groups.values()])
+        )
     assert torch.allclose(*results, rtol=1e-4, atol=1e-5)
 
 
@@ -96,7 +99,9 @@ def test_both_paths_agree_at_a_full_size(tmp_path, monkeypatch, threads):
         )
         fill(trainer, spec, 60)
         update(trainer, 3)
-        results.append(torch.cat([group.gradient for group in trainer.optimizer.weights.groups]))
+        results.append(
+            torch.cat([group.gradient for group in trainer.optimizer.weights.groups.values()])
+        )
     assert (results[0] - results[1]).norm() <= 1e-4 * results[1].norm()
 
 
@@ -122,12 +127,12 @@ def test_one_log_line_says_which_path_runs(tmp_path, caplog, spec, network, reas
     assert reason in line
 
 
-def test_training_goes_on_if_onnxruntime_fails(tmp_path, monkeypatch):
+def test_training_goes_on_if_onnxruntime_fails(tmp_path, monkeypatch, caplog):
     def broken(*_):
         raise RuntimeError("no provider")
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", broken)
     trainer = make_trainer(tmp_path, spec_of(1))
     fill(trainer, spec_of(1))
-    assert "no provider" in trainer.optimizer.path
+    assert "no provider" in caplog.text
     assert trainer.optimizer.learn(sample(trainer)) is not None

@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +8,7 @@ from hypothesis import strategies as st
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trajectory import ObsUtil
 
+from mla_toolkit.algorithms.sac.replay.archive import Archive
 from mla_toolkit.algorithms.sac.replay.rows import StepShape
 from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
 from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
@@ -14,6 +18,12 @@ from tests.sac.support import OURS, STOCK, fill, make_trainer, sample, spec_of, 
 
 SHAPE = StepShape(((1,),), 1, BranchLayout((3, 300)))
 chunks = st.lists(st.tuples(st.integers(0, 2), st.integers(1, 12), st.booleans()), min_size=1)
+
+
+def on_disk(replay):
+    file = io.BytesIO()
+    np.savez(file, **replay.saved())
+    return Archive(zipfile.ZipFile(file))
 
 
 def numbered(first, count, done=False):
@@ -63,7 +73,7 @@ def test_transitions_stay_whole_through_wrapping_and_resizing(plan, capacity, ke
         assert seen == set(added)
 
     restored = TransitionReplay(SHAPE, resized, keep_final)
-    restored.restore(replay.saved())
+    restored.restore(on_disk(replay))
     if resized >= capacity:
         assert check_whole(draw(restored), finals, keep_final) == seen
     restored.add(numbered(50_000, 3))
@@ -75,7 +85,7 @@ def test_sequences_start_on_real_steps_with_their_memory(plan, capacity, length,
     replay = SequenceReplay(SHAPE, capacity, length, 1)
     _, finals = play_into(replay, plan)
     restored = SequenceReplay(SHAPE, resized, length, 1)
-    restored.restore(replay.saved())
+    restored.restore(on_disk(replay))
     for ring in (replay, restored):
         batch = draw(ring, 1000 * length)
         assert len(check_whole(batch, finals)) == len(ring)

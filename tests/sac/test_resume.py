@@ -1,5 +1,7 @@
 """Runs continue where they stopped, across the two paths and from stock."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +9,9 @@ from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trajectory import ObsUtil
 
 from mla_toolkit.algorithms.sac.replay.store import FILE_NAME, STOCK_FILE_NAME, ReplayStore
-from mla_toolkit.algorithms.sac.saved_state import PROGRESS_KEY
+from mla_toolkit.algorithms.sac.saved_state import STATE_KEY
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.steps import Steps
 from tests.sac.support import (
     OURS,
     STOCK,
@@ -56,7 +59,7 @@ def test_a_resumed_run_takes_the_same_next_steps(tmp_path, before, after):
         trainer.optimizer.random = np.random.default_rng(5)
         train(trainer, 20, seed=1).optimizer.networks.share_normalization()
     expected = tensors(first)
-    assert expected[f"/{PROGRESS_KEY}/log_coefficients/continuous"].abs() > 0.01
+    assert expected[f"/{STATE_KEY}/log_coefficients/continuous"].abs() > 0.01
     for name, tensor in tensors(second).items():
         assert torch.allclose(tensor, expected[name], rtol=1e-4, atol=1e-5), name
 
@@ -100,7 +103,7 @@ def test_a_stock_run_resumes_whole(tmp_path, caplog, spec, network):
     assert (batch.next_observations[0] == outcomes)[goes_on].all()
     assert (batch.legal == np.array(buffer[BufferKey.ACTION_MASK])[picked]).all()
     train(ours, 10, spec)
-    assert ours.optimizer.weights.critics.steps == 9
+    assert ours.optimizer.weights["critics"].steps == 9
 
 
 @pytest.mark.parametrize("spec", [SPEC, spec_of(2), spec_of(0, (3,))])
@@ -109,7 +112,7 @@ def test_stock_initializes_from_ours(tmp_path, caplog, spec):
     top = {"init_path": str(tmp_path / "a" / "Agent" / "checkpoint.pt")}
     stock = make_trainer(tmp_path / "b", spec, STOCK, seed=1, network=NORMALIZED, top=top)
     loaded = tensors(stock)
-    assert set(loaded) == {name for name in ours if PROGRESS_KEY not in name}
+    assert set(loaded) == {name for name in ours if STATE_KEY not in name}
     assert all(
         torch.equal(ours[name], t) for name, t in loaded.items() if "global_step" not in name
     )
@@ -183,7 +186,7 @@ def test_newer_formats_are_refused(tmp_path):
     with pytest.raises(ToolkitError, match=f"{FILE_NAME} has format 2"):
         resume(tmp_path)
     state = torch.load(checkpoint, weights_only=True)
-    state[PROGRESS_KEY]["format"] = 2
+    state[STATE_KEY]["format"] = 2
     torch.save(state, checkpoint)
     with pytest.raises(ToolkitError, match="hardened SAC format 2"):
         resume(tmp_path)
@@ -192,3 +195,35 @@ def test_newer_formats_are_refused(tmp_path):
 def test_steps_past_max_steps_are_kept_for_a_longer_run(tmp_path):
     saved_run(tmp_path, steps=30, top={"max_steps": 25})
     assert len(resume(tmp_path).replay) == 30
+
+
+@pytest.mark.parametrize(("kept", "waits"), [(False, 60), (True, 0)])
+def test_without_its_replay_a_resumed_run_warms_up_again(tmp_path, kept, waits):
+    options = {"buffer_init_steps": 60, "steps_per_update": 2, "save_replay_buffer": kept}
+    train(make_trainer(tmp_path, SPEC, **options), 100).save_model()
+    trainer = make_trainer(tmp_path, SPEC, resume=True, **options)
+    updates = trainer.optimizer.weights["critics"].steps
+    before = int(updates)
+    train(trainer, waits)
+    assert updates == before
+    train(trainer, 20)
+    assert updates == before + 10
+
+
+@pytest.mark.parametrize("network", [{}, MEMORY], ids=["steps", "sequences"])
+def test_loading_a_replay_takes_little_more_than_its_own_memory(tmp_path, network):
+    spec = spec_of(2, sensors=[(8,)])
+    trainer = make_trainer(tmp_path, spec, network=network, buffer_size=400_000)
+    episode = trajectory(spec, 4000, np.random.default_rng(0), memory=trainer.policy.m_size)
+    steps = Steps.from_trajectory(episode, trainer.optimizer.networks.layout)
+    steps.critic_memory = steps.actor_memory
+    for _ in range(110):
+        trainer.replay.add(steps)
+    store = ReplayStore(tmp_path, trainer.optimizer.step_shape)
+    store.save(trainer.replay)
+    tracemalloc.start()
+    loaded = store.load(trainer._empty_replay)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(loaded) == len(trainer.replay) > 399_000
+    assert peak < 1.1 * loaded.nbytes

@@ -4,9 +4,9 @@ import torch
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.stats import StatsReporter
 
-from mla_toolkit.algorithms.sac.networks import normalizers
 from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.normalizer import normalizers
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.unity.demo import read_demo
 from tests.sac.support import (
@@ -43,7 +43,7 @@ def test_every_action_spec_trains(tmp_path, branches, continuous, batch_size, ne
         tmp_path, spec, network=network, batch_size=batch_size, steps_per_update=5
     )
     run(trainer, spec)
-    assert trainer.optimizer.weights.critics.steps == 5
+    assert trainer.optimizer.weights["critics"].steps == 5
     assert trainer.guard.skipped == 0
 
 
@@ -89,7 +89,7 @@ def test_a_float64_reward_signal_trains(tmp_path, monkeypatch):
         signal, "evaluate", lambda batch: np.ones(batch.num_experiences, np.float64)
     )
     assert run(trainer, spec)["Policy/Rnd Reward"] == [10, 10, 10]
-    assert trainer.optimizer.weights.critics.steps == 2
+    assert trainer.optimizer.weights["critics"].steps == 2
 
 
 def test_nothing_is_sampled_for_reward_signals_that_do_not_learn(tmp_path, monkeypatch):
@@ -154,7 +154,7 @@ def test_a_second_team_joins_the_trained_policy(tmp_path):
     team = BehaviorIdentifiers.from_name_behavior_id("Agent?team=1")
     policy = trainer.create_policy(team, trainer.policy.behavior_spec)
     trainer.add_policy(team, policy)
-    assert policy.actor is trainer.policy.actor
+    assert policy is trainer.policy
     assert trainer.get_step == len(trainer.replay) == 30
 
 

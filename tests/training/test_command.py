@@ -1,7 +1,6 @@
 """mla-learn's command line, and the plugin that mlagents-learn loads."""
 
 import re
-import sys
 
 import pytest
 import yaml
@@ -11,7 +10,6 @@ from mlagents.trainers import learn as stock_learn
 from mla_toolkit import dependencies
 from mla_toolkit.algorithms.sac.trainer import HardenedSACTrainer
 from mla_toolkit.cli import learn as command
-from mla_toolkit.errors import ToolkitError
 from mla_toolkit.training import plugin, progress
 from mla_toolkit.training import run as training_run
 from mla_toolkit.training.outcome import RunOutcome
@@ -123,13 +121,3 @@ def test_mlagents_finds_the_plugin():
 def test_the_plugin_leaves_an_older_mlagents_alone(monkeypatch):
     monkeypatch.setattr(dependencies, "installed_version", lambda _: "0.30.0")
     assert plugin.register() == ({}, {})
-
-
-def test_only_our_errors_lose_their_traceback(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "excepthook", sys.__excepthook__)
-    plugin.register()
-    sys.excepthook(ToolkitError, ToolkitError("It broke.", "Mend it."), None)
-    sys.excepthook(KeyError, KeyError("theirs"), None)
-    assert (
-        capsys.readouterr().err == "mla-toolkit: It broke.\n  fix: Mend it.\nKeyError: 'theirs'\n"
-    )

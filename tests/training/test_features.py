@@ -8,13 +8,15 @@ import pytest
 import torch
 import yaml
 
+from mla_toolkit.api.learn import learn
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.learning.trainer import SafeSaving
+from mla_toolkit.learning import stock_update
+from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec
-from mla_toolkit.training import connecting, trainers
+from mla_toolkit.training import connecting
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.unity.live.player_errors import PlayerDied
 from mla_toolkit.upstream import quick_layers
@@ -56,13 +58,13 @@ def with_curriculum(config, require_reset=False):
 @pytest.fixture
 def statuses(runs, monkeypatch):
     """The status file as it stood after each checkpoint before the exit."""
-    found, original = [], SafeSaving._checkpoint
+    found, original = [], SafeTrainer._checkpoint
 
     def checkpoint(trainer):
         original(trainer)
         found.append(runs.status())
 
-    monkeypatch.setattr(SafeSaving, "_checkpoint", checkpoint)
+    monkeypatch.setattr(SafeTrainer, "_checkpoint", checkpoint)
     return found
 
 
@@ -146,7 +148,7 @@ def test_quick_layers_leave_the_gradients_of_ppo_and_poca_alone(runs, trainer, s
     config = config_of(trainer, max_steps=100)
     monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1)
     runs.learn(config, source, run_id="quick")
-    monkeypatch.setattr(trainers, "quicken", lambda _: None)
+    monkeypatch.setattr(stock_update, "quicken", lambda _: None)
     runs.learn(config, source)
     key = "Optimizer:value_optimizer" if trainer == "ppo" else "Optimizer:adam"
     quick, usual = (runs.checkpoint(run)[key]["state"] for run in ("quick", "run"))
@@ -197,7 +199,7 @@ def test_ctrl_c_saves_and_ends_cleanly(runs, trainer, threaded, monkeypatch):
 
 
 def test_ctrl_c_during_a_checkpoint_lets_it_finish(runs, monkeypatch):
-    monkeypatch.setattr(SafeSaving, "_save_extras", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(SafeTrainer, "_save_extras", lambda _: signal.raise_signal(signal.SIGINT))
     outcome = runs.learn(config_of("ppo", max_steps=10**6, checkpoint_interval=100))
     assert outcome.behaviors["Agent"].model
     assert [path.with_suffix(".onnx").exists() for path in runs.numbered()] == [True, True]
@@ -240,12 +242,14 @@ def test_a_lost_player_is_restarted(runs, kind, envs, monkeypatch):
 def test_stopping_play_saves_before_waiting_for_the_editor_again(runs, monkeypatch):
     def press_play(*_, side_channels, **__):
         saved.append(runs.latest.exists())
+        if len(saved) == 3:
+            raise KeyboardInterrupt
         return open_mock(spec_of(continuous=2, faults=[{"kind": "quit", "step": 15}]))
 
     saved = []
     monkeypatch.setattr(connecting, "connect", press_play)
     assert not runs.learn(config_of("ppo"), None).finished
-    assert (saved, runs.step()) == ([False, True], 80)
+    assert (saved, runs.step()) == ([False, True, True], 80)
 
 
 @pytest.mark.parametrize(
@@ -294,3 +298,26 @@ def test_each_trainer_learns_through_the_loop(runs, trainer, source, hyperparame
         reward_signals={"extrinsic": {"gamma": 0.5}},
     )
     assert runs.learn(config, source, num_envs=2).behaviors["Agent"].reward > 4  # random: 0
+
+
+def test_torch_device_cpu_undoes_the_default_device_that_mlagents_sets(runs):
+    torch.set_default_device("meta")  # stands for CUDA: no number can be computed there
+    try:
+        outcome = runs.learn(config_of("ppo", max_steps=100), device="cpu")
+    finally:
+        torch.set_default_device(None)
+    assert outcome.behaviors["Agent"].model
+
+
+@pytest.mark.parametrize("editor", [True, False])
+def test_base_port_moves_the_editors_port_only_with_editor(runs, monkeypatch, capsys, editor):
+    def listen(build, port, **_):
+        ports.append(port)
+        return open_mock(spec_of(continuous=2))
+
+    ports = []
+    monkeypatch.setattr(connecting, "connect", listen)
+    flags = {"results_dir": str(runs.results), "base_port": 6100}
+    learn(runs.write("config.yaml", config_of("ppo", max_steps=10)), flags, editor=editor)
+    assert (ports[0] == 6100) == editor
+    assert ("--base-port is ignored" in capsys.readouterr().err) != editor

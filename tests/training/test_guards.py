@@ -9,9 +9,10 @@ import torch
 from mlagents.trainers.ppo.optimizer_torch import TorchPPOOptimizer
 from mlagents.trainers.torch_entities.utils import ModelUtils
 
-from mla_toolkit.checkpoints.state import LARGEST_SANE, first_non_finite
+from mla_toolkit.checkpoints.state import first_non_finite
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import value_guard
+from mla_toolkit.learning.steps import LARGEST_SANE
 from mla_toolkit.learning.update_guard import SKIPPED_UPDATES_STAT, TrainingDiverged
 from mla_toolkit.training import tally
 from mla_toolkit.training.collector import Collector
@@ -122,9 +123,10 @@ def test_an_episode_whose_ending_was_lost_does_not_add_to_the_next(runs, learned
 
 
 @pytest.mark.parametrize("trainer", GUARDED)
-def test_a_high_rate_of_bad_values_stops_the_run_and_saves_it(runs, trainer):
+def test_a_high_rate_of_bad_values_stops_the_run_and_saves_it(runs, trainer, monkeypatch):
+    monkeypatch.setattr(value_guard, "MOST_BAD_STEPS", 50)
     source = faulty({"kind": "nan", "step": 40, "rate": 0.9})
-    with pytest.raises(ToolkitError, match=r"500 of the last 5,000 steps.*sensor Vector"):
+    with pytest.raises(ToolkitError, match=r"50 of its last 5,000 steps.*sensor Vector"):
         runs.learn(config_of(trainer, max_steps=10**6), source)
     assert runs.step() >= 150
     assert first_non_finite(runs.checkpoint()) is None
@@ -191,13 +193,13 @@ def test_a_non_finite_update_is_skipped_and_counted(runs, trainer, monkeypatch, 
 
 
 @pytest.mark.parametrize("trainer", ["ppo", slow("poca")])
-def test_updates_that_stay_non_finite_stop_the_run_at_its_last_good_checkpoint(
+def test_updates_that_stay_non_finite_stop_the_run_and_its_sound_weights_are_saved(
     runs, trainer, monkeypatch
 ):
     spoil_losses(monkeypatch, range(10, 10**6))
     with pytest.raises(TrainingDiverged):
-        runs.learn(config_of(trainer, max_steps=10**6, checkpoint_interval=100))
-    assert 0 < runs.step() <= 240  # the third update, with ten minibatches before it, comes here
+        runs.learn(config_of(trainer, max_steps=10**6))
+    assert runs.step() > 800
     assert first_non_finite(runs.checkpoint()) is None
 
 
@@ -244,11 +246,13 @@ def test_a_dead_trainer_thread_stops_the_run_and_saves_it(runs, monkeypatch, err
 
 SELF_PLAY = {"self_play": {"save_steps": 100, "team_change": 200, "swap_steps": 50}}
 NO_REWARD = {"kind": "constant", "sensor": "reward", "rate": 1.0}
+BOTH_LOSE = {"kind": "huge", "sensor": "reward", "terminal": True, "value": -0.1}
 SYMPTOMS = {
     "no episode has ended": ({"time_horizon": 100}, {"episode_length": 0}),
     "every reward is zero": ({}, {"faults": [NO_REWARD]}),
     "Elo has not moved": (SELF_PLAY, {"teams": [0, 1], "episode_length": 0, "max_step": 10}),
-    None: (SELF_PLAY, {"teams": [0, 1]}),
+    "Elo means nothing": (SELF_PLAY, {"teams": [0, 1], "episode_length": 2, "faults": [BOTH_LOSE]}),
+    None: (SELF_PLAY, {"teams": [0, 1], "episode_length": 2}),
 }
 
 

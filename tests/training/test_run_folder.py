@@ -149,3 +149,59 @@ def test_an_existing_run_needs_a_flag_and_a_missing_one_cannot_resume(runs):
     fake_run(runs.run, "kept")
     with pytest.raises(ToolkitError, match="exists already"):
         runs.learn(SHORT, validate=False)
+
+
+def force(runs, text):
+    with folder_of(runs, force=True) as folder:
+        fake_run(runs.run, text)
+        folder.commit()
+
+
+@pytest.mark.parametrize("is_a_run_too", [False, True])
+def test_force_touches_no_other_run_and_no_file_of_the_user(runs, is_a_run_too):
+    for inner in ("run/a", "run/deep/b", "run.backup/c"):
+        fake_run(runs.results / inner, inner)
+        (runs.results / inner / "run_logs").mkdir()
+    for name in ("notes.txt", "shipped.onnx"):
+        files.write_text(runs.run / name, "mine")
+    others = runs.digest()
+    if is_a_run_too:
+        fake_run(runs.run, "first")
+    before = runs.digest()
+    with folder_of(runs, force=True):
+        fake_run(runs.run, "a false start")
+    assert runs.digest() == before
+    for text in ("second", "third", "fourth"):
+        force(runs, text)
+    assert others.items() <= runs.digest().items()
+    assert contents(runs.run / "Agent") + contents(runs.results / "run.backup" / "Agent") == [
+        "fourth",
+        "third",
+    ]
+
+
+def test_force_spares_a_run_that_is_named_like_the_backup(runs):
+    runs.learn(SHORT, run_id="run.backup")
+    fake_run(runs.run, "previous")
+    before = runs.digest()
+    with pytest.raises(ToolkitError, match="a run of its own"):
+        runs.learn(SHORT, force=True)
+    assert runs.digest() == before
+
+
+def test_force_writes_through_a_link_and_leaves_it(runs):
+    elsewhere = runs.folder / "big disk" / "kart"
+    runs.learn(SHORT, results_dir=str(elsewhere.parent), run_id="kart")
+    runs.results.mkdir()
+    try:
+        runs.run.symlink_to(elsewhere, target_is_directory=True)
+    except OSError:
+        pytest.skip("this account may not make links")
+    before = runs.digest(elsewhere.parent)
+    with folder_of(runs, force=True):
+        pass
+    assert runs.digest(elsewhere.parent) == before
+    previous = runs.digest(elsewhere)
+    runs.learn(config_of("ppo"), validate=False, force=True, initialize_from="run")
+    assert runs.run.is_symlink() and runs.step() > 200
+    assert runs.digest(elsewhere.with_name("kart.backup")) == previous

@@ -15,8 +15,9 @@ from mla_toolkit.checkpoints.reference import ReferencePolicy
 from mla_toolkit.checkpoints.state import first_non_finite, snapshot
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import saver, status
-from mla_toolkit.learning.best import JUDGED_EVERY, RECENT_EPISODES, BestSoFar
-from mla_toolkit.learning.trainer import SafeSaving
+from mla_toolkit.learning.best import JUDGED_EVERY, BestSoFar
+from mla_toolkit.learning.returns import RECENT_EPISODES
+from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
 from mla_toolkit.models.reading import read_model
@@ -36,14 +37,14 @@ def is_model_of(model, checkpoint):
 
 def on_checkpoint(monkeypatch, number, action):
     """Call `action(trainer)` just before that checkpoint of the run."""
-    original, calls = SafeSaving._checkpoint, iter(range(1, 10**6))
+    original, calls = SafeTrainer._checkpoint, iter(range(1, 10**6))
 
     def checkpoint(trainer):
         if next(calls) == number:
             action(trainer)
         original(trainer)
 
-    monkeypatch.setattr(SafeSaving, "_checkpoint", checkpoint)
+    monkeypatch.setattr(SafeTrainer, "_checkpoint", checkpoint)
 
 
 @pytest.mark.parametrize("trainer", GUARDED)
@@ -91,7 +92,7 @@ def test_a_failed_export_costs_neither_checkpoint_nor_run(runs, trainer, monkeyp
     assert outcome.finished
     assert outcome.behaviors["Agent"].model is None
     assert runs.step() > 200
-    assert f"mla-onnx export {runs.latest}" in caplog.text
+    assert f"mla-onnx export {runs.numbered()[-1]} -o " in caplog.text
 
 
 @pytest.fixture
@@ -151,7 +152,7 @@ def test_stock_sac_keeps_its_replay_and_survives_a_truncated_one(runs, caplog):
     config = config_of("sac", max_steps=60, hyperparameters={"save_replay_buffer": True})
     runs.learn(config, stock_sac=True)
     assert "Optimizer:q_network" in runs.checkpoint()
-    assert not any(name.startswith("mla_toolkit:") for name in runs.checkpoint())
+    assert "mla_toolkit:sac" not in runs.checkpoint()
     replay = runs.latest.with_name("last_replay_buffer.hdf5")
     replay.write_bytes(replay.read_bytes()[:1000])
     assert runs.learn(config, stock_sac=True, validate=False, resume=True).finished

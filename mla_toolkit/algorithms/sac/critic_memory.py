@@ -31,6 +31,3 @@ class CriticMemory:
 
     def forget(self, agent: str) -> None:
         self._by_agent.pop(agent, None)
-
-    def clear(self) -> None:
-        self._by_agent.clear()

@@ -10,7 +10,6 @@ from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.weights import Weights
 
 _LOSS_NAMES = ("policy", "value", "Q1", "Q2", "entropy coefficient")
-_GROUP_NAMES = ("actor", "critics", "entropy coefficients")
 
 
 def diagnose(
@@ -24,7 +23,7 @@ def diagnose(
     for name, size in largest.items():
         if not math.isfinite(size):
             return f"{name} holds NaN or infinite values"
-    groups = dict(zip(_GROUP_NAMES, weights.groups, strict=True))
+    groups = weights.groups
     for name, group in groups.items():
         if not group.values.isfinite().all():
             return f"the weights of the {name} are not finite"

@@ -8,18 +8,12 @@ import torch
 from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.sac.optimizer_torch import TorchSACOptimizer
-from mlagents.trainers.torch_entities.encoders import Normalizer
-from mlagents.trainers.torch_entities.networks import NetworkBody, ValueNetwork
+from mlagents.trainers.torch_entities.networks import ValueNetwork
 from torch import nn
 
 from mla_toolkit.learning.branches import BranchLayout
-from mla_toolkit.learning.normalizer import RunningMoments
+from mla_toolkit.learning.normalizer import RunningMoments, normalizers
 from mla_toolkit.upstream.quick_layers import quicken
-
-
-def normalizers(body: NetworkBody) -> list[Normalizer | None]:
-    """One entry for each sensor."""
-    return [getattr(processor, "normalizer", None) for processor in body.processors]
 
 
 class Networks:

@@ -1,6 +1,6 @@
 """From networks and a batch to the losses. Torch runs this; the tuned update traces it once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +11,11 @@ from torch import Tensor
 
 from mla_toolkit.algorithms.sac import losses
 from mla_toolkit.algorithms.sac.networks import Networks
+from mla_toolkit.autodiff.symbol import read_beside
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.branches import total
+from mla_toolkit.learning.dense import encode_vectors
+from mla_toolkit.learning.gradients import Descent
 from mla_toolkit.upstream.network_parts import branch_heads, gaussian_head, hidden_layers
 
 
@@ -36,13 +39,8 @@ class Losses(NamedTuple):
     q2: Tensor
     coefficients: Tensor
 
-    @property
-    def besides_policy(self) -> Tensor:
-        """What critics and coefficients descend. The policy loss must move only the actor."""
-        return self.value + self.q1 + self.q2 + self.coefficients
 
-
-def encode_sensors(body: NetworkBody, observations: Sequence[Tensor]) -> Encoded:
+def _encode_sensors(body: NetworkBody, observations: Sequence[Tensor]) -> Encoded:
     encoder = body.observation_encoder
     conditioned = isinstance(hidden_layers(body), ConditionalEncoder)
     goal = encoder.get_goal_encoding(observations) if conditioned else None
@@ -70,10 +68,16 @@ class _Choice(NamedTuple):
 class Objective:
     networks: Networks
     streams: tuple[Stream, ...]
-    encode: Callable[[NetworkBody, Sequence[Tensor]], Encoded] = encode_sensors
-    read: Callable[[Tensor], Tensor] = lambda parameter: parameter
+    traced: bool = False
 
-    def __call__(self, batch: Batch[Tensor], noise: Tensor) -> Losses:
+    def __call__(self, batch: Batch[Tensor], noise: Tensor) -> Descent:
+        if not self.traced:
+            self.networks.share_normalization()
+        found = self.losses(batch, noise)
+        fitting = found.value + found.q1 + found.q2 + found.coefficients
+        return Descent(found, [(found.policy, ["actor"]), (fitting, ["critics", "coefficients"])])
+
+    def losses(self, batch: Batch[Tensor], noise: Tensor) -> Losses:
         real = batch.real
         backups = self._backups(batch)
         choice = self._choose(batch, noise)
@@ -105,10 +109,16 @@ class Objective:
             coefficients=total(tuning) if tuning else noise.new_tensor(0.0),
         )
 
+    def _encode(self, body: NetworkBody, observations: Sequence[Tensor]) -> Encoded:
+        if not self.traced:
+            return _encode_sensors(body, observations)
+        # Every network has the actor's statistics, so the graph normalizes once for all.
+        return Encoded(encode_vectors(self.networks.actor.network_body, observations))
+
     def _choose(self, batch: Batch[Tensor], noise: Tensor) -> _Choice:
         actor, layout = self.networks.actor, self.networks.layout
         log_coefficients = self.networks.log_coefficients
-        encoded = self.encode(actor.network_body, batch.observations)
+        encoded = self._encode(actor.network_body, batch.observations)
         hidden = _hidden(actor.network_body, encoded, batch.actor_memory, batch.sequence_length)
         continuous, entropies = None, []
         if (head := gaussian_head(actor)) is not None:
@@ -117,13 +127,15 @@ class Objective:
             )
             target = -float(self.networks.continuous)
             entropies.append(
-                _Entropy(self.read(log_coefficients.continuous[None]), entropy, target, 1.0)
+                _Entropy(
+                    read_beside(hidden, log_coefficients.continuous[None]), entropy, target, 1.0
+                )
             )
         heads = branch_heads(actor)
         logits = [heads[branch](hidden) for branch in layout.live]
         log_probabilities = layout.log_probabilities(logits, batch.legal)
         counts = layout.legal_counts(batch.legal)
-        by_branch = layout.pick_live(self.read(log_coefficients.discrete[None]))
+        by_branch = layout.pick_live(read_beside(hidden, log_coefficients.discrete[None]))
         for log_coefficient, log_p, count in zip(by_branch, log_probabilities, counts, strict=True):
             entropies.append(
                 _Entropy(
@@ -140,7 +152,7 @@ class Objective:
     ) -> tuple[list[Tensor], list[Tensor]]:
         """For each stream, Q of the actions taken, and Q expected under the policy."""
         body, layout = critic.network_body, self.networks.layout
-        encoded = self.encode(body, batch.observations)
+        encoded = self._encode(body, batch.observations)
         # Replay holds no memory for the Q networks: as in stock, they start each sequence blank.
         memory = None if batch.critic_memory is None else torch.zeros_like(batch.critic_memory)
 
@@ -183,7 +195,7 @@ class Objective:
         batch: Batch[Tensor],
     ) -> list[Tensor]:
         body = network.network_body
-        hidden = _hidden(body, self.encode(body, observations), memory, batch.sequence_length)
+        hidden = _hidden(body, self._encode(body, observations), memory, batch.sequence_length)
         return self._heads(network, hidden)
 
     def _heads(self, network: ValueNetwork, hidden: Tensor) -> list[Tensor]:

@@ -10,21 +10,24 @@ from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.networks import ValueNetwork
 from mlagents.trainers.torch_entities.utils import ModelUtils
+from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.algorithms.sac.diagnosis import diagnose
 from mla_toolkit.algorithms.sac.networks import Networks
 from mla_toolkit.algorithms.sac.objective import Objective, Stream
-from mla_toolkit.algorithms.sac.plain import PlainGradients
 from mla_toolkit.algorithms.sac.replay.rows import StepShape
-from mla_toolkit.algorithms.sac.saved_state import PROGRESS_KEY, Progress
+from mla_toolkit.algorithms.sac.saved_state import STATE_KEY, SavedState
 from mla_toolkit.algorithms.sac.schedule import Schedule
 from mla_toolkit.algorithms.sac.settings import HardenedSACSettings
-from mla_toolkit.algorithms.sac.traced import TunedGradients, obstacle
 from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.dense import obstacle_to_tracing
+from mla_toolkit.learning.gradients import PlainGradients, TracedGradients, require_agreement
 from mla_toolkit.learning.policy import draw_generator
 from mla_toolkit.learning.update_guard import UpdateGuard
 from mla_toolkit.learning.weights import Weights, gather
+
+logger = get_logger(__name__)
 
 SMALLEST_COEFFICIENT = 1e-8
 _FINAL_LEARNING_RATE = 1e-10  # where stock's linear schedule ends
@@ -42,11 +45,11 @@ class HardenedSACOptimizer(TorchOptimizer):
         sensors = tuple(tuple(sensor.shape) for sensor in policy.behavior_spec.observation_specs)
         self.step_shape = StepShape(sensors, networks.continuous, networks.layout)
         self.weights = Weights(
-            list(networks.actor.parameters()),
-            [*networks.q.parameters(), *networks.value.parameters()],
-            list(networks.log_coefficients.parameters()),
+            actor=list(networks.actor.parameters()),
+            critics=[*networks.q.parameters(), *networks.value.parameters()],
+            coefficients=list(networks.log_coefficients.parameters()),
         )
-        self._value_weights = self.weights.critics.values_of(list(networks.value.parameters()))
+        self._value_weights = self.weights["critics"].values_of(list(networks.value.parameters()))
         self._target_weights = gather(list(networks.target.parameters()))
         self._log_coefficient_range = (
             math.log(min(SMALLEST_COEFFICIENT, hyper.init_entcoef)),
@@ -63,7 +66,7 @@ class HardenedSACOptimizer(TorchOptimizer):
             hyper.buffer_init_steps, hyper.reward_signal_steps_per_update
         )
         schedules = {"updates": self.updates, "signal_updates": self.signal_updates}
-        self.progress = Progress(networks.log_coefficients, schedules)
+        self.saved_state = SavedState(networks.log_coefficients, schedules)
         self.gradients, self.path = self._choose_path()
         self._loss_history: list[list[float]] = []
         self._protect_helpers()
@@ -72,22 +75,33 @@ class HardenedSACOptimizer(TorchOptimizer):
     def critic(self) -> ValueNetwork:
         return self.networks.value
 
-    def _choose_path(self) -> tuple[PlainGradients | TunedGradients, str]:
+    def _choose_path(self) -> tuple[PlainGradients | TracedGradients, str]:
         """The way to compute gradients, and a sentence on why."""
         streams = tuple(
             Stream(name, signal.gamma, not signal.ignore_done)
             for name, signal in self.reward_signals.items()
         )
-        objective = Objective(self.networks, streams)
-        reason = obstacle(self.networks) if self._settings.tuned_update else "tuned_update is false"
-        if reason is None:
-            try:
-                blank = self.step_shape.blank_batch(self._settings.batch_size, len(streams))
-                tuned = TunedGradients(objective, self.weights, blank)
-                return tuned, "the tuned path (onnxruntime), as it has vector observations on a CPU"
-            except Exception as error:  # a release that we do not know must not stop training
-                reason = f"onnxruntime could not run the tuned one ({error!r})"
-        return PlainGradients(objective, self.weights), f"the plain path (torch), as {reason}"
+        plain = PlainGradients(Objective(self.networks, streams), self.weights)
+        body, rows = self.networks.actor.network_body, self._settings.batch_size
+        reason = (
+            obstacle_to_tracing(body) if self._settings.tuned_update else "tuned_update is false"
+        )
+        if reason:
+            return plain, f"the plain path (torch), as {reason}"
+        try:
+            batch = self.step_shape.example_batch(rows, len(streams))
+            example = (batch, batch.continuous[::-1].copy())
+            objective = Objective(self.networks, streams, traced=True)
+            traced = TracedGradients(objective, self.weights, example, rows * body.h_size)
+            require_agreement(traced, plain, self.weights, example)
+        except Exception as error:  # a release that we do not know must not stop training
+            logger.warning(
+                f"{self._guard.behavior}: the fast SAC update failed its check at start-up"
+                f" ({error!r}). Training uses the plain one, which learns the same and is slower."
+                " Please report this to mla-toolkit."
+            )
+            return plain, "the plain path (torch), as the tuned one failed its check"
+        return traced, "the tuned path (onnxruntime), as it has vector observations on a CPU"
 
     def _protect_helpers(self) -> None:
         for name, signal in self.reward_signals.items():
@@ -111,9 +125,10 @@ class HardenedSACOptimizer(TorchOptimizer):
             return None
         self._guard.passed("SAC")
         if self._settings.max_grad_norm is not None:
-            self.weights.clip_gradient(self._settings.max_grad_norm)
+            for name in ("actor", "critics"):
+                self.weights[name].clip_gradient(self._settings.max_grad_norm)
         self.weights.step(self._learning_rate.get_value(self.policy.get_current_step()))
-        self.weights.coefficients.values.clamp_(*self._log_coefficient_range)
+        self.weights["coefficients"].values.clamp_(*self._log_coefficient_range)
         self._target_weights.lerp_(self._value_weights, self._settings.tau)
         self._loss_history.append(losses)
         return losses
@@ -131,7 +146,7 @@ class HardenedSACOptimizer(TorchOptimizer):
         return stats | {
             "Policy/Discrete Entropy Coeff": float(np.mean(live or self._settings.init_entcoef)),
             "Policy/Continuous Entropy Coeff": coefficients.continuous.exp().item(),
-            "Policy/Learning Rate": self.weights.actor.learning_rate,
+            "Policy/Learning Rate": self.weights["actor"].learning_rate,
         }
 
     def get_modules(self) -> dict[str, Any]:
@@ -139,10 +154,10 @@ class HardenedSACOptimizer(TorchOptimizer):
             "Optimizer:q_network": self.networks.q,
             "Optimizer:value_network": self.networks.value,
             "Optimizer:target_network": self.networks.target,
-            "Optimizer:policy_optimizer": self.weights.actor,
-            "Optimizer:value_optimizer": self.weights.critics,
-            "Optimizer:entropy_optimizer": self.weights.coefficients,
-            PROGRESS_KEY: self.progress,
+            "Optimizer:policy_optimizer": self.weights["actor"],
+            "Optimizer:value_optimizer": self.weights["critics"],
+            "Optimizer:entropy_optimizer": self.weights["coefficients"],
+            STATE_KEY: self.saved_state,
         }
         for signal in self.reward_signals.values():
             modules |= signal.get_modules()

@@ -7,11 +7,11 @@ from torch import nn
 from mla_toolkit.algorithms.sac.schedule import Schedule
 from mla_toolkit.errors import ToolkitError
 
-PROGRESS_KEY = "mla_toolkit:sac"
+STATE_KEY = "mla_toolkit:sac"
 FORMAT_VERSION = 1
 
 
-class Progress:
+class SavedState:
     """Saved and loaded like a module."""
 
     def __init__(self, log_coefficients: nn.Module, schedules: dict[str, Schedule]) -> None:

@@ -18,6 +18,10 @@ class Schedule:
     def owed(self, step: int) -> int:
         return max(self._expected(step) - self.done, 0)
 
+    def skip_to(self, step: int) -> None:
+        """Owe nothing for the steps up to `step`."""
+        self.done = max(self.done, self._expected(step))
+
     def saved(self) -> list[float]:
         return [self.warm_up, self.steps_per_update, self.done]
 

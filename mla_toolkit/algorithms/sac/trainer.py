@@ -1,6 +1,5 @@
 """`trainer_type: hardened_sac`: from trajectories to replay, updates and checkpoints."""
 
-import time
 from pathlib import Path
 from typing import Any
 
@@ -22,21 +21,22 @@ from mla_toolkit.algorithms.sac.optimizer import HardenedSACOptimizer
 from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
 from mla_toolkit.algorithms.sac.replay.store import Replay, ReplayStore
 from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
-from mla_toolkit.algorithms.sac.saved_state import PROGRESS_KEY
-from mla_toolkit.algorithms.sac.screening import Screening
+from mla_toolkit.algorithms.sac.saved_state import STATE_KEY
 from mla_toolkit.algorithms.sac.settings import TRAINER_NAME
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.policy import QuickPolicy
-from mla_toolkit.learning.steps import Steps
-from mla_toolkit.learning.update_guard import GuardedTrainer
+from mla_toolkit.learning.refusals import check_spec
+from mla_toolkit.learning.steps import LARGEST_SANE, Steps
+from mla_toolkit.learning.trainer import SafeTrainer
+from mla_toolkit.learning.value_guard import ValueGuard
 
 logger = get_logger(__name__)
 
 _VALUE_SAMPLES_PER_SUMMARY = 20
 
 
-class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
+class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
     optimizer: HardenedSACOptimizer
     replay: Replay
 
@@ -44,25 +44,18 @@ class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
         super().__init__(*args, **kwargs)
         if self.is_training:
             refusals.check_settings(self.brain_name, self.trainer_settings)
-        self._screening = Screening(self.brain_name)
         self._critic_memory = CriticMemory()
         self._next_value_sample = 0
-        self._thread_failure: Exception | None = None
 
     @staticmethod
     def get_trainer_name() -> str:
         return TRAINER_NAME
 
-    def create_policy(
-        self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
-    ) -> QuickPolicy:
-        refusals.check_spec(self.brain_name, behavior_spec)
+    def _new_policy(self, parsed_behavior_id: BehaviorIdentifiers, spec: BehaviorSpec) -> Any:
+        check_spec(self.brain_name, spec)
         settings = self.trainer_settings.network_settings
         squashed = {"conditional_sigma": True, "tanh_squash": True}
-        policy = QuickPolicy(self.seed, behavior_spec, settings, SimpleActor, squashed)
-        policy.behavior_name = self.brain_name
-        policy.before_acting = self._raise_thread_failure
-        return policy
+        return QuickPolicy(self.seed, spec, settings, SimpleActor, squashed)
 
     def create_optimizer(self) -> HardenedSACOptimizer:
         return HardenedSACOptimizer(self.policy, self.trainer_settings, self.guard)
@@ -70,18 +63,16 @@ class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
     def get_policy(self, name_behavior_id: str) -> QuickPolicy:
         return self.policy
 
-    def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: QuickPolicy) -> None:
-        if self.policy is not None:
-            self._add_team(policy)
-            return
-        super().add_policy(parsed_behavior_id, policy)
-        self.optimizer.progress.resume_counters(self._step)
+    def _prepare(self) -> None:
+        # Under mlagents-learn, nothing else keeps bad values out of replay.
+        self._values = ValueGuard(self.brain_name, self.policy.behavior_spec, self.stats_reporter)
+        self.optimizer.saved_state.resume_counters(self._step)
         if not self.is_training:
             return
         logger.info(f"{self.brain_name}: hardened SAC updates on {self.optimizer.path}.")
         restored = self.model_saver.restored
         resumed = restored is not None and restored.resumed
-        if restored is not None and resumed and PROGRESS_KEY not in restored.keys:
+        if restored is not None and resumed and STATE_KEY not in restored.keys:
             logger.warning(
                 f"{self.brain_name}: stock SAC does not save the entropy coefficient, so it starts"
                 f" afresh at init_entcoef ({self.hyperparameters.init_entcoef})."
@@ -91,13 +82,17 @@ class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
             self.replay = self._store.load(self._empty_replay)
         else:
             self.replay = self._empty_replay()
+        if resumed:
+            self._repeat_warm_up()
 
-    def _add_team(self, policy: QuickPolicy) -> None:
-        """Stock starts over from the new team's random weights. Here teams share one actor."""
-        logger.warning(
-            f"{self.brain_name} has several teams and no self_play, so they all train one policy."
-        )
-        policy.share_actor(self.policy)
+    def _repeat_warm_up(self) -> None:
+        """Updates on the first few new steps alone would undo much of what was learned."""
+        hyper = self.hyperparameters
+        missing = min(hyper.buffer_init_steps, hyper.buffer_size) - len(self.replay)
+        if missing > 0:
+            logger.info(f"{self.brain_name}: updates wait for {missing:,} new steps of replay.")
+            for schedule in (self.optimizer.updates, self.optimizer.signal_updates):
+                schedule.skip_to(self._step + missing)
 
     def _empty_replay(self) -> Replay:
         settings, shape = self.trainer_settings, self.optimizer.step_shape
@@ -117,47 +112,31 @@ class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
                 "Lower hyperparameters > buffer_size, or use smaller observations.",
             ) from error
 
-    def advance(self) -> None:
-        """On its own thread, a failure is handed to the main one, which would otherwise hang."""
-        if self._thread_failure is not None:
-            for queue in self.trajectory_queues:
-                while not queue.empty():
-                    queue.get_nowait()
-            time.sleep(0.01)
-            return
-        try:
-            super().advance()
-        except Exception as error:
-            if not self.threaded:
-                raise
-            self._thread_failure = error
+    def _before_acting(self, agents: list[str]) -> None:
+        super()._before_acting(agents)
+        if agents:  # named as agent_WORKER-ID
+            self._values.count_agents(agents[0].partition("-")[0], len(agents))
 
-    def _raise_thread_failure(self) -> None:
-        if self._thread_failure is not None:
-            raise self._thread_failure
+    def _forget(self, agent: str) -> None:
+        super()._forget(agent)
+        self._critic_memory.forget(agent)
 
-    def end_episode(self) -> None:
-        super().end_episode()
-        self._critic_memory.clear()
-
-    def _process_trajectory(self, trajectory: Trajectory) -> None:
-        super()._process_trajectory(trajectory)
+    def _absorb(self, trajectory: Trajectory) -> None:
+        super()._absorb(trajectory)
         agent = trajectory.agent_id
         self._warn_if_group_reward(
             {BufferKey.GROUP_REWARD: [s.group_reward for s in trajectory.steps]}
         )
+        rewards = (float(step.reward) for step in trajectory.steps)
+        own_return = sum(reward for reward in rewards if abs(reward) <= LARGEST_SANE)
+        self.collected_rewards["environment"][agent] += own_return
         steps = Steps.from_trajectory(trajectory, self.optimizer.networks.layout)
-        parts = self._screening.usable_parts(steps, agent, self.policy.behavior_spec)
-        self.collected_rewards["environment"][agent] += self._screening.own_return(trajectory)
-        for part in parts:
-            self._absorb(part, agent)
+        for part in self._values.usable_parts(steps, agent):
+            self._store_steps(part, agent)
         if trajectory.done_reached:
             self._update_end_episode_stats(agent, self.optimizer)
-            self._critic_memory.forget(agent)
-            for returns in self.collected_rewards.values():
-                returns.pop(agent, None)  # games that spawn agents never reuse an id
 
-    def _absorb(self, steps: Steps, agent: str) -> None:
+    def _store_steps(self, steps: Steps, agent: str) -> None:
         optimizer, batch = self.optimizer, steps.as_batch()
         if self.is_training:
             optimizer.networks.update_normalization(batch.observations)
@@ -200,7 +179,6 @@ class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
 
     @timed
     def _update_policy(self) -> bool:
-        self.cumulative_returns_since_policy_update.clear()
         optimizer, size = self.optimizer, self.hyperparameters.batch_size
         owed = optimizer.updates.owed(self._step)
         for batch in self.replay.batches(owed, size, optimizer.random):
@@ -208,6 +186,7 @@ class HardenedSACTrainer(GuardedTrainer, OffPolicyTrainer):
             optimizer.updates.done += 1
             if optimizer.bc_module:
                 self._add_stats(optimizer.bc_module.update())
+            self._refresh_if_due()
         self._add_stats(optimizer.take_stats())
         for batch in self.replay.batches(self._signal_updates_owed(), size, optimizer.random):
             buffer = reward_signals.agent_buffer(batch, reward_signals.real_rows(batch))

@@ -1,11 +1,11 @@
 """The arrays under a replay: a row holds an observation, and the step taken from it."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from mla_toolkit.algorithms.sac.replay.archive import Archive, Window
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.branches import BranchLayout
 from mla_toolkit.learning.steps import Steps
@@ -22,11 +22,18 @@ class StepShape:
     continuous: int
     layout: BranchLayout
 
-    def blank_batch(self, rows: int, streams: int) -> Batch[np.ndarray]:
+    def example_batch(self, rows: int, streams: int) -> Batch[np.ndarray]:
+        """Made-up steps, the same each time."""
+        random, sizes = np.random.default_rng(0), self.layout.sizes
         sensors = list(self.sensors)
-        actions = (self.continuous,), (len(self.layout.sizes),), (self.layout.width,)
+        actions = (self.continuous,), (len(sizes),), (self.layout.width,)
         shapes = Batch[tuple[int, ...]](sensors, sensors, *actions, (1,), [(1,)] * streams)
-        return shapes.map(lambda shape: np.zeros((rows, *shape), np.float32))
+        batch = shapes.map(lambda shape: random.uniform(-1, 1, (rows, *shape)).astype(np.float32))
+        batch.discrete = (abs(batch.discrete) * sizes).astype(int).astype(np.float32)
+        legal = batch.legal > -0.5
+        self.layout.open_dead_ends(legal)
+        batch.legal, batch.done = legal.astype(np.float32), (batch.done > 0).astype(np.float32)
+        return batch
 
 
 def _decoded(stored: np.ndarray) -> np.ndarray:
@@ -97,22 +104,10 @@ class Rows:
     def saved(self) -> dict[str, np.ndarray]:
         return {name: column[: self._used] for name, column in self.columns.items()}
 
-    def restore(self, saved: Mapping[str, np.ndarray], order: np.ndarray) -> None:
-        """Fill the first rows with the saved rows listed in `order`."""
+    def restore(self, saved: Archive, window: Window) -> None:
         for name, column in self.columns.items():
-            stored = saved[name]
-            is_image = column.ndim == 4
-            allowed = _IMAGE_TYPES if is_image else [column.dtype]
-            if stored.shape[1:] != column.shape[1:] or stored.dtype not in allowed:
-                raise ValueError(f"its {name} has shape {stored.shape[1:]}, not {column.shape[1:]}")
-            if stored.size and not np.isfinite([stored.min(), stored.max()]).all():
-                raise ValueError(f"its {name} holds NaN or infinite values")
-            if stored.dtype != column.dtype:
-                column = self.columns[name] = np.zeros(column.shape, stored.dtype)
-            stored.take(order, axis=0, out=column[: len(order)], mode="clip")
-        self._used = len(order)
-
-
-def oldest_first(written: int, stored: int, most: int) -> np.ndarray:
-    """The positions of the newest `most` entries of a ring that holds `stored` of `written`."""
-    return np.arange(written - min(stored, most), written) % max(stored, 1)
+            _, dtype = saved.layout(name)
+            if column.ndim == 4 and dtype in _IMAGE_TYPES and dtype != column.dtype:
+                column = self.columns[name] = np.zeros(column.shape, dtype)
+            saved.read_into(column, name, window)
+        self._used = window.length

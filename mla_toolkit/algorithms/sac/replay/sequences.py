@@ -1,10 +1,11 @@
 """Replay for policies with memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape, oldest_first
+from mla_toolkit.algorithms.sac.replay.archive import Archive, Window
+from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.steps import Steps
 
@@ -75,9 +76,10 @@ class SequenceReplay:
         slots = {name: array[: self._written] for name, array in self._slots.items()}
         return {**self._rows.saved(), **slots, "written": np.array(self._written)}
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        order = oldest_first(int(saved["written"]), len(saved["length"]), self._capacity)
-        self._rows.restore(saved, (order[:, None] * self._stride + np.arange(self._stride)).ravel())
+    def restore(self, saved: Archive) -> None:
+        (stored,), _ = saved.layout("length")
+        window = Window.newest(saved.number("written"), stored, self._capacity)
+        self._rows.restore(saved, Window(*(slots * self._stride for slots in window)))
         for name, array in self._slots.items():
-            array[: len(order)] = saved[name][order]
-        self._written = len(order)
+            saved.read_into(array, name, window)
+        self._written = window.length

@@ -8,7 +8,7 @@ import numpy as np
 from mla_toolkit.algorithms.sac.replay.rows import StepShape
 from mla_toolkit.learning.steps import Steps
 
-_VALUES_AT_ONCE = 1 << 24  # the file can be larger than memory
+_VALUES_AT_ONCE = 1 << 19  # the file can be larger than memory
 
 
 def read_stock_replay(path: Path, shape: StepShape, sequence_length: int) -> Iterator[Steps]:

@@ -8,6 +8,7 @@ import numpy as np
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit import files
+from mla_toolkit.algorithms.sac.replay.archive import Archive
 from mla_toolkit.algorithms.sac.replay.rows import StepShape
 from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
 from mla_toolkit.algorithms.sac.replay.stock_file import read_stock_replay
@@ -63,13 +64,14 @@ class ReplayStore:
             for steps in read_stock_replay(path, self._shape, replay.sequence_length):
                 replay.add(steps)
             return
-        with open(path, "rb") as file, np.load(file) as saved:
-            if (version := int(saved["format"])) > FORMAT_VERSION:
+        with zipfile.ZipFile(path) as file:
+            saved = Archive(file)
+            if (version := saved.number("format")) > FORMAT_VERSION:
                 raise ToolkitError(
                     f"{path} has format {version}, and this mla-toolkit reads up to"
                     f" {FORMAT_VERSION}.",
                     "Upgrade mla-toolkit, or move the file away to resume with an empty replay.",
                 )
-            if (length := int(saved["sequence"])) != replay.sequence_length:
+            if (length := saved.number("sequence")) != replay.sequence_length:
                 raise ValueError(f"its sequence_length is {length}, not {replay.sequence_length}")
             replay.restore(saved)

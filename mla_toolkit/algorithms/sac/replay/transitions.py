@@ -1,10 +1,11 @@
 """Replay for policies without memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape, oldest_first
+from mla_toolkit.algorithms.sac.replay.archive import Archive, Window
+from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.steps import Steps
 
@@ -92,16 +93,17 @@ class TransitionReplay:
         links = self._links[: self._written]
         return {**self._rows.saved(), "links": links, "written": np.array(self._written)}
 
-    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+    def restore(self, saved: Archive) -> None:
         """Take the newest rows that fit. A link points to a newer row, so none is left dangling."""
-        links = saved["links"]
-        order = oldest_first(int(saved["written"]), len(links), self._capacity)
-        self._rows.restore(saved, order)
-        moved_to = np.zeros(len(links) + 1, np.int32)
-        moved_to[order + 1] = np.arange(1, len(order) + 1)
-        self._links[: len(order)] = np.sign(links[order]) * moved_to[np.abs(links[order])]
-        self._written = len(order)
-        self._transitions = np.count_nonzero(self._links[: len(order)])
+        (stored,), _ = saved.layout("links")
+        window = Window.newest(saved.number("written"), stored, self._capacity)
+        self._rows.restore(saved, window)
+        saved.read_into(self._links, "links", window)
+        for start in range(0, window.length, _VALUES_AT_ONCE):
+            links = self._links[start : start + _VALUES_AT_ONCE]
+            links[:] = np.sign(links) * ((np.abs(links) - 1 - window.first) % window.size + 1)
+        self._written = window.length
+        self._transitions = np.count_nonzero(self._links[: window.length])
 
 
 def _fingerprint(steps: Steps, row: int) -> int:

@@ -4,24 +4,27 @@ import pytest
 import torch
 
 from mla_toolkit.learning import weights
+from mla_toolkit.upstream import fused_adam
 
 
 @pytest.mark.parametrize("fused", [True, False])
 def test_steps_and_saved_state_are_those_of_torch_s_adam(monkeypatch, fused):
-    monkeypatch.setattr(weights, "_HAS_FUSED_ADAM", fused)
+    monkeypatch.setattr(fused_adam, "HAS_FUSED_ADAM", fused)
     torch.manual_seed(0)
     layers = [torch.nn.Linear(5, size) for size in (3, 17, 1)]
     copies = copy.deepcopy(layers)
-    ours = weights.Weights(*(list(layer.parameters()) for layer in layers))
+    ours = weights.Weights(
+        **{f"g{at}": list(layer.parameters()) for at, layer in enumerate(layers)}
+    )
     optimizers = [torch.optim.Adam(layer.parameters(), lr=0.01) for layer in copies]
     for _ in range(20):
-        for group, layer, optimizer in zip(ours.groups, copies, optimizers, strict=True):
+        for group, layer, optimizer in zip(ours.groups.values(), copies, optimizers, strict=True):
             for slot, parameter in zip(group.gradients, layer.parameters(), strict=True):
                 parameter.grad = slot.normal_().clone()
             optimizer.step()
         ours.step(0.01)
-    for group, layer, optimizer in zip(ours.groups, copies, optimizers, strict=True):
+    for group, layer, optimizer in zip(ours.groups.values(), copies, optimizers, strict=True):
         torch.testing.assert_close(group.parameters, list(layer.parameters()))
         torch.testing.assert_close(group.state_dict()["state"], optimizer.state_dict()["state"])
     with pytest.raises(ValueError, match="other networks"):
-        ours.actor.load_state_dict(optimizers[1].state_dict())
+        ours["g0"].load_state_dict(optimizers[1].state_dict())

@@ -1,0 +1,1 @@
+"""POCA, for groups of agents."""

@@ -1,0 +1,38 @@
+"""The mean return that progress shows, and that the best model is chosen by."""
+
+from collections import deque
+from collections.abc import Sequence
+from statistics import fmean
+
+from mlagents.trainers.trajectory import Trajectory
+
+RECENT_EPISODES = 30
+
+
+class ScoredTrajectory(Trajectory):
+    """An episode's last trajectory, with what one agent's own steps do not tell of its group."""
+
+    group_part: float = 0.0  # the group's rewards while this agent played
+    group_returns: Sequence[float] = ()  # of the groups whose episodes ended with it
+
+
+class RecentReturns:
+    """The agents' own mean plus the groups'. A member that leaves early lowers neither."""
+
+    def __init__(self) -> None:
+        self._own: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._group_parts: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._groups: deque[float] = deque(maxlen=RECENT_EPISODES)
+
+    def __len__(self) -> int:
+        return len(self._own)
+
+    def add(self, own: float, group_part: float = 0.0, group_returns: Sequence[float] = ()) -> None:
+        self._own.append(own)
+        self._group_parts.append(group_part)
+        self._groups.extend(group_returns)
+
+    @property
+    def mean(self) -> float | None:
+        # A group whose members come and go one by one never ends an episode.
+        return fmean(self._own) + fmean(self._groups or self._group_parts) if self._own else None

@@ -1,0 +1,198 @@
+"""However a run stops, and whatever becomes of its output, what it leaves is whole and true."""
+
+import errno
+import io
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from mla_toolkit import files
+from mla_toolkit.api.onnx import check_model
+from mla_toolkit.checkpoints.loading import checkpoint_step, load_checkpoint
+from mla_toolkit.cli import learn as command
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning import trainer as base
+from mla_toolkit.learning import value_guard
+from mla_toolkit.training import progress
+from mla_toolkit.training.loop import Loop
+from tests.support.players import spec_of
+from tests.training.runs import CONTINUOUS, config_of, slow
+
+
+def before_step(monkeypatch, number, action):
+    advance, steps = Loop.advance, itertools.count()
+
+    def counted(loop):
+        if next(steps) == number:
+            action()
+        advance(loop)
+
+    monkeypatch.setattr(Loop, "advance", counted)
+
+
+def press_ctrl_c():
+    raise KeyboardInterrupt
+
+
+def errors(run):
+    report = check_model(run)
+    assert all(model["parity"]["passed"] for model in report.details["models"])
+    return [finding for finding in report.findings if finding.severity.value == "error"]
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "tuned"])
+@pytest.mark.parametrize("moment", [31, *map(slow, (21, 36, 52))])
+def test_after_ctrl_c_each_model_is_its_checkpoint(runs, monkeypatch, trainer, moment):
+    """Ten episodes end at once, so the best is judged at the very step of an update."""
+    before_step(monkeypatch, moment, press_ctrl_c)
+    outcome = runs.learn(config_of(trainer, max_steps=10**6), spec_of(continuous=2, agents=10))
+    assert outcome.behaviors["Agent"].best_model
+    assert not errors(runs.run)
+
+
+@pytest.mark.parametrize("trainer", [slow("ppo"), slow("tuned")])
+def test_after_a_kill_at_any_change_of_a_file_too(runs, monkeypatch, trainer):
+    def copying(change):
+        def changed(path, *args, **kwargs):
+            change(path, *args, **kwargs)
+            saved = runs.digest(runs.run, (".pt", ".onnx"))
+            if any(each.suffix == ".onnx" for each in saved) and saved not in moments:
+                moments.append(saved)
+                shutil.copytree(runs.run, runs.folder / f"killed {len(moments)}")
+
+        return changed
+
+    moments = []
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "replace", copying(files.replace))
+        patch.setattr(type(runs.run), "unlink", copying(type(runs.run).unlink))
+        runs.learn(config_of(trainer, max_steps=130, checkpoint_interval=100, keep_checkpoints=1))
+    assert len(moments) >= 8
+    for killed in runs.folder.glob("killed *"):
+        assert not errors(killed), killed
+
+
+def test_the_clock_refreshes_checkpoint_pt_and_nothing_else(runs, monkeypatch):
+    def look():
+        seen.update(step=runs.step(), files={path.name for path in runs.digest(runs.run)})
+        shutil.copytree(runs.run, runs.results / "killed")
+
+    seen = {}
+    monkeypatch.setattr(base, "REFRESH_PERIOD", 0)
+    before_step(monkeypatch, 25, look)
+    runs.learn(config_of("ppo"))
+    assert seen["step"] == 80
+    assert [name for name in seen["files"] if name.endswith((".pt", ".onnx"))] == ["checkpoint.pt"]
+    assert {"configuration.yaml", "training_status.json"} <= seen["files"]
+    outcome = runs.learn(config_of("ppo", max_steps=90), run_id="killed", resume=True)
+    assert outcome.behaviors["Agent"].steps == 120
+
+
+def test_within_its_period_the_clock_writes_nothing(runs, monkeypatch):
+    before_step(monkeypatch, 25, lambda: written.extend(runs.run.rglob("*.pt")))
+    written = ["looked"]
+    runs.learn(config_of("ppo"))
+    assert written == ["looked"]
+
+
+def test_sound_weights_are_saved_when_bad_values_stop_mlagents_learn(runs, monkeypatch):
+    monkeypatch.setattr(value_guard, "MOST_BAD_STEPS", 20)
+    source = spec_of(continuous=2, faults=[{"kind": "huge", "step": 40, "rate": 1.0}])
+    with pytest.raises(ToolkitError, match="absurd value"):
+        runs.stock(config_of("tuned", max_steps=10**6), source)
+    assert runs.step() >= 160
+    assert not errors(runs.run)
+
+
+@pytest.mark.slow
+def test_one_frame_of_nan_from_a_thousand_agents_does_not_stop_the_run(runs):
+    faults = [{"kind": "nan", "step": 1, "agent": agent} for agent in range(1000)]
+    source = spec_of(continuous=2, agents=1000, episode_length=4, faults=faults)
+    config = config_of("plain", max_steps=100, hyperparameters={"steps_per_update": 1000})
+    assert runs.learn(config, source).behaviors["Agent"].rejected_steps == 1000
+
+
+class Broken(io.StringIO):
+    def __init__(self, error, terminal):
+        super().__init__()
+        self.error, self.terminal = error, terminal
+
+    def write(self, _=None):
+        raise self.error
+
+    flush = write
+
+    def isatty(self):
+        return self.terminal
+
+
+@pytest.mark.parametrize(
+    ("error", "terminal"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), False),
+        (BrokenPipeError(), False),
+        (OSError(errno.EIO, "The terminal is gone"), True),
+        (ValueError("I/O operation on closed file"), False),
+    ],
+)
+def test_output_that_cannot_be_written_changes_nothing(runs, monkeypatch, error, terminal):
+    monkeypatch.setattr(progress, "PLAIN_PERIOD", 0)
+    for stream in ("stdout", "stderr"):
+        monkeypatch.setattr(sys, stream, Broken(error, terminal))
+    assert command.main(runs.arguments(config_of("ppo"), "--mock", "continuous")) == 0
+    assert runs.step() > 200
+    assert runs.learn(config_of("ppo", max_steps=300), "continuous", resume=True).finished
+    assert command.main(runs.arguments(config_of("ppo", time_horizon=-1), "--force")) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("output", ["closed pipe", "/dev/full"])
+def test_nor_the_exit_code_of_the_process(runs, output):
+    if output == "closed pipe":
+        reader, target = os.pipe()
+        os.close(reader)
+    elif os.path.exists(output):
+        target = os.open(output, os.O_WRONLY)
+    else:
+        pytest.skip("this system has no device that is always full")
+    code = "from mla_toolkit.cli.learn import main; raise SystemExit(main())"
+    arguments = runs.arguments(config_of("ppo"), "--mock", "continuous")
+    ended = subprocess.run([sys.executable, "-c", code, *arguments], stdout=target, stderr=target)
+    os.close(target)
+    assert ended.returncode == 0
+    assert checkpoint_step(load_checkpoint(runs.latest)) > 200
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such file names")
+def test_names_cannot_drive_the_terminal_or_forge_a_line(runs, capsys):
+    name, forged = "A\x1b[2Jgent", "\nFORGED\x1b[31m"
+    sensors = [{"name": f"Eye{forged}", "shape": [4]}]
+    source = spec_of(name, continuous=2, observations=sensors, faults=[{"kind": "nan", "step": 3}])
+    config = {
+        "behaviors": {name: config_of("ppo", max_steps=100)["behaviors"]["Agent"]},
+        "environment_parameters": {f"size{forged}": 1.0},
+    }
+    flags = "--mock", runs.write("mock.yaml", source), "--no-validate", "--run-id", f"r{forged}"
+    assert command.main(runs.arguments(config, *flags)) == 0
+    output = "".join(capsys.readouterr())
+    assert "\x1b" not in output and "\nFORGED" not in output
+    assert output.count("\\nFORGED\\x1b") >= 3
+
+
+@pytest.mark.slow
+def test_learn_leaves_the_interpreter_as_it_was(runs):
+    code = f"""
+import gc, signal, sys, threading, mla_toolkit
+def state():
+    hooks = sys.excepthook, threading.excepthook, signal.getsignal(signal.SIGTERM)
+    return gc.get_freeze_count(), gc.isenabled(), sys.stdout, sys.stderr, hooks
+before = state()
+flags = {{"results_dir": {str(runs.results)!r}}}
+mla_toolkit.learn({str(runs.write("config.yaml", config_of("sac")))!r}, flags, mock={CONTINUOUS})
+assert state() == before, (before, state())
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
