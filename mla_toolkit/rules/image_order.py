@@ -58,7 +58,8 @@ WRONG_SHAPE_ORDER = Rule(
     "ObservationSpec.Visual takes (height, width, channels) in package 2.x, and (channels, height,"
     " width) from 3.0 on. Code written for the other order still compiles, and describes an image"
     " with dozens of channels that is only a few pixels across. Where only the shape of an"
-    " uncompressed sensor suggests this, it is a warning.",
+    " uncompressed sensor suggests this, it is a warning. With --project it reads the"
+    " ObservationSpec.Visual call of a custom sensor.",
 )
 
 RULE_OF = {

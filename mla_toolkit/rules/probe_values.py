@@ -62,7 +62,9 @@ UNSCALED_REWARD = Rule(
     "Rewards are far from the range -1 to 1.",
     "The default hyperparameters suit rewards of about -1 to 1 between two decisions. A reward"
     " beyond 50 makes the value loss drown the policy's. Where all that were seen are under 1e-6,"
-    " this is an info, since larger ones may come with better play.",
+    " this is an info, since larger ones may come with better play. With --project it judges the"
+    " constants in the agent's script. Code does not show how often they are given, so one below"
+    " 500 is an info.",
 )
 CONSTANT_OBSERVATION = Rule(
     "constant-observation",

@@ -5,13 +5,14 @@ import pytest
 
 from mla_toolkit.api.onnx import OnnxPolicy, evaluate_model
 from mla_toolkit.cli.onnx import main
+from mla_toolkit.config.mock_options import MockOptions, Quirks
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock import environment
-from mla_toolkit.mock.scene import Scene
+from mla_toolkit.mock.scene import Role, Scene
 from mla_toolkit.mock.task import Outcome, Percept, Task
 from mla_toolkit.models.episodes import Rounds
 from mla_toolkit.sources import SourceRequest
-from mla_toolkit.specs import BehaviorSpec, ObservationSpec
+from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
 from tests.checkpoints.policies import Trained
 from tests.models.graphs import Policy, version_2
 from tests.support.players import MLA_MOCK, write_spec
@@ -160,3 +161,17 @@ def test_a_build_is_played_over_grpc_as_the_mock_is_in_process(model, tmp_path, 
     assert results[0] == results[1] and len(results[0]) == 4
     assert main([*command[:4], "--mock", spec]) == 0
     assert "mean return" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("period", [1, 3])
+def test_the_zero_action_after_a_reset_is_in_no_counted_episode(model, monkeypatch, period):
+    class PaysTheModel(Countdown):
+        def pay(self, continuous, discrete):
+            return float(any(continuous))
+
+    options = MockOptions(agents=6, group_size=3, leaves_at=1, decision_period=period)
+    role = Role(Behavior("Agent", SPEC), options, PaysTheModel)
+    scene = Scene((role,), quirks=Quirks(zero_action_after_reset=True))
+    monkeypatch.setattr(environment, "load_scene", lambda source: scene)
+    for score in evaluate_model(model, SourceRequest(mock="own"), episodes=12).scores:
+        assert sorted(score.returns) == [1] * 4 + [3] * 8 and score.mean_group_return == 3

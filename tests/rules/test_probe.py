@@ -5,6 +5,7 @@ from mla_toolkit.mock.catalog import built_in_mocks
 from mla_toolkit.mock.environment import MockLink
 from mla_toolkit.rules.probe import check_probe, probe_tables
 from mla_toolkit.sources import SourceRequest, read_source
+from mla_toolkit.unity.live.connection import Connection
 from mla_toolkit.unity.live.probe import run_probe
 from tests.support.players import spec_of
 from tests.support.stand_in import stand_in
@@ -199,3 +200,40 @@ def test_faults_that_only_another_player_has(tmp_path, free_port, capfd):
         ("Png", "changing-observation-shape"),
     }
     assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("last_reward", "keys", "self_play", "words"),
+    [
+        (-0.1, {}, ["Agent"], "never positive"),
+        (0.1, {}, ["Agent"], "never negative"),
+        (0, {}, ["Agent"], "0 in all"),
+        (None, {}, ["Agent"], None),
+        (-0.1, {}, [], None),
+        (-0.1, {"teams": [0]}, ["Agent"], None),
+        (-0.1, {"max_step": 1}, ["Agent"], None),
+        (-0.1, {"episode_length": 12}, ["Agent"], None),
+    ],
+)
+def test_last_rewards_that_make_elo_meaningless(last_reward, keys, self_play, words):
+    fault = {"kind": "constant", "sensor": "reward", "terminal": True, "value": last_reward}
+    faults = [] if last_reward is None else [fault]
+    probe = probe_of(*faults, **{"teams": [0, 1], "episode_length": 2, **keys})
+    found = [f for f in check_probe(probe, self_play=self_play) if f.rule == "meaningless-elo"]
+    assert [words in finding.message for finding in found] == ([True] if words else [])
+
+
+def test_groups_are_judged_over_the_whole_probe():
+    class JoinsLate(MockLink):
+        def exchange(self, inputs, poll_callback=None):
+            output = super().exchange(inputs)
+            for info in output.rl_output.agentInfos["Agent?team=0"].value:
+                info.group_id *= self._player.messages > 3
+            return output
+
+    spec = spec_of(continuous=1, grouped=True)
+    assert run_probe(JoinsLate(spec), 2).behaviors["Agent"].grouped is False
+    assert run_probe(JoinsLate(spec), 5).behaviors["Agent"].grouped is True
+    with Connection(JoinsLate(spec)) as environment:  # as in training, which must not judge yet
+        environment.reset()
+        assert environment.behaviors()["Agent"].grouped is None
