@@ -13,10 +13,12 @@ from mla_toolkit.rules.probe import check_probe
 from mla_toolkit.sources import SourceRequest, read_source
 from mla_toolkit.unity.live.aborted_steps import merge_repeats
 from mla_toolkit.unity.live.complaints import Kind, read_complaints
+from mla_toolkit.unity.live.connection import connect
 from mla_toolkit.unity.live.logs import Log
 from mla_toolkit.unity.live.probe import run_probe
 from tests.models.graphs import Policy
 from tests.support.players import MLA_MOCK, spec_of
+from tests.support.stand_in import stand_in
 from tests.training.runs import config_of
 
 MONO = r"""ArgumentException: Inifinity obs passed to AddFloatObs.
@@ -147,7 +149,10 @@ def test_a_builds_log_gives_the_line(runs, free_port):
     mock = runs.write("mock.yaml", development({"kind": "nan", "step": 3, "agent": 1}))
     request = SourceRequest(env=MLA_MOCK, env_args=[str(mock)], base_port=free_port, probe_steps=5)
     (finding,) = errors(read_source(request).probe)
-    assert (finding.rule, str(finding.place)) == ("non-finite-observation", "Assets/MockAgent.cs:20")
+    assert (finding.rule, str(finding.place)) == (
+        "non-finite-observation",
+        "Assets/MockAgent.cs:20",
+    )
 
 
 def test_a_nan_at_every_step_is_an_error_and_not_a_hang():
@@ -174,3 +179,11 @@ def test_training_goes_on_and_tells_once(runs, caplog):
     assert runs.learn(config_of("ppo"), source).finished
     assert caplog.text.count("Assets/MockAgent.cs:20") == 1
     assert "Exceptions in C# aborted" in caplog.text
+
+
+def test_the_log_of_an_earlier_run_is_not_blamed_on_this_one(tmp_path, free_port):
+    (log := tmp_path / "Player.log").write_text(MONO + CONSOLE, encoding="utf-8")
+    script = "time.sleep(0.5); open(option('-logFile'), 'w').close(); greet(); play(3)"
+    with connect(stand_in(tmp_path, script), free_port, log_file=log) as environment:
+        environment.reset()
+    assert not environment.link.log.complaints

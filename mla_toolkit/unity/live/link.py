@@ -154,12 +154,13 @@ class GrpcLink(Link):
 
     def _look_at_log(self) -> bool:
         """Now and then. Returns whether it told of newly aborted steps."""
-        if time.monotonic() < self._next_look:
+        # Until a build has started up, its log file may still be that of an earlier run.
+        if not self._greeted or time.monotonic() < self._next_look:
             return False
         before = self.log.aborts
         self.log.look()
         self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-        return self._greeted and self.log.aborts > before
+        return self.log.aborts > before
 
     def _moment(self) -> str:
         return f"at step {self._steps}" if self._greeted else "before it connected"
