@@ -46,9 +46,11 @@ def check_log(probe: Probe) -> Iterator[Finding]:
     lone_behavior = next(iter(probe.behaviors)) if len(probe.behaviors) == 1 else None
     for complaint, count in probe.complaints.items():
         rule = _RULE_OF.get(complaint.kind, ABORTED_STEP if complaint.aborts_step else PLAYER_LOG)
-        message = complaint.message + (f" ({count:,} times)" if count > 1 else "")
+        message = complaint.message
+        if count > 1:
+            message += f" That was logged {count:,} times."
         if complaint.aborts_step:
-            message += " Each one aborts the step for the agents that come after."
+            message += " It aborts the step, so Python never sees the cause."
         yield rule.finding(
             message,
             complaint.help,

@@ -71,6 +71,3 @@ class Connector:
 
     def close(self) -> None:
         self._open_port.close()
-
-
-connector = Connector

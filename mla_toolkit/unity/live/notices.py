@@ -67,5 +67,6 @@ class Notices:
                     yield Notice(
                         f"{subject} stays {how}, because its checkpoint was trained that way. In"
                         " the game the model will get the true image, and may play badly.",
-                        "To train on the true image, start a new run instead of resuming.",
+                        "To train on the true image, start a new run. --initialize-from keeps these"
+                        " weights.",
                     )
