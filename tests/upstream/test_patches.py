@@ -176,7 +176,8 @@ def test_poca_s_returns_take_each_form_of_the_last_value(last):
 @pytest.mark.parametrize("trainer", ["ppo", "poca", "sac"])
 def test_mlagents_learn_writes_its_status_and_settings(tmp_path, trainer):
     runs = Runs(tmp_path)
-    runs.stock(config_of(trainer, max_steps=80, time_horizon=4))
+    no_updates = {"buffer_init_steps": 999} if trainer == "sac" else {}  # each clears the returns
+    runs.stock(config_of(trainer, max_steps=80, time_horizon=4, hyperparameters=no_updates))
     status = json.loads((runs.run / "run_logs" / "training_status.json").read_bytes())
     assert isinstance(status["Agent"]["final_checkpoint"]["reward"], float)
     written = yaml.safe_load((runs.run / "configuration.yaml").read_bytes())
