@@ -48,6 +48,7 @@ def _wanted(config: Config, inventory: Callable[[], Inventory]) -> Wanted:
     return Wanted(
         tuple(config.behaviors),
         has_config=True,
+        file_name=Path(config.file).stem,
         has_defaults=config.defaults is not None,
         self_play=any(trainer.find("self_play") for trainer in config.trainers),
         parameters=tuple(each.key for each in config.root.items("environment_parameters")),

@@ -14,6 +14,7 @@ from mla_toolkit.facts import Facts
 from mla_toolkit.findings import Finding, Report, Rule, Severity, merge
 from mla_toolkit.places import Place
 from mla_toolkit.plain_text import counted
+from mla_toolkit.rules.behavior.names import BEHAVIOR_NOT_CONFIGURED
 from mla_toolkit.rules.checks import check_behaviors
 from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.rules.image_order import check_image_order
@@ -23,8 +24,9 @@ from mla_toolkit.rules.project.files import check_files
 from mla_toolkit.rules.project.package import check_package
 from mla_toolkit.rules.project.script_checks import check_scripts
 from mla_toolkit.rules.project.settings import check_settings
+from mla_toolkit.specs import SensorKind
 from mla_toolkit.unity.project import evidence
-from mla_toolkit.unity.project.project import Project, SceneOrPrefab
+from mla_toolkit.unity.project.project import Project, SceneOrPrefab, first_of_each_name
 from mla_toolkit.unity.project.selection import Selection
 from mla_toolkit.unity.text_file import shown
 
@@ -59,10 +61,12 @@ class ProjectFacts:
 def check_project(facts: ProjectFacts) -> Report:
     project, selection = facts.project, facts.selection
     parameters = facts.config.root.items("environment_parameters") if facts.config else []
+    sensors = (sensor for each in selection.variants for sensor in each.spec.observations)
+    has_images = any(sensor.kind is SensorKind.IMAGE for sensor in sensors)
     report = merge(
         [
             *check_files(project, selection),
-            *check_package(project.package, facts.mlagents_version),
+            *check_package(project.package, facts.mlagents_version, has_images),
             *check_settings(project, selection, facts.config),
             *_limits(facts),
             *_assumptions(selection),
@@ -103,14 +107,33 @@ def _scenes(
 def _against_config(facts: ProjectFacts) -> Report:
     project, selection, config = facts.project, facts.selection, facts.config
     behaviors = selection.behaviors if selection.judged else project.behaviors
-    is_all_seen = selection.renamer is None and not _unread_rivals(facts)
-    is_unrelated = all(nearest(name, behaviors) is None for name in selection.asked)
-    if config and config.defaults is None:
+    variants = [each for each in selection.variants if each.name in behaviors]
+    if len(selection.renamed) == len(selection.named_by_code) == 1 and not (
+        selection.named_by_code.keys() & behaviors.keys()
+    ):
+        (saved,), (given,) = selection.renamed, selection.named_by_code
+        variants = [replace(b, name=given) if b.name == saved else b for b in variants]
+        behaviors = first_of_each_name(variants)
+    elif config and config.defaults is None:
+        is_unrelated = all(nearest(name, behaviors) is None for name in selection.asked)
         if is_unrelated and (selection.named_by_code or _unread_rivals(facts)):
             behaviors = {}  # the config may be for agents that the files do not show
         behaviors = {name: b for name, b in behaviors.items() if name not in selection.renamed}
-    variants = [each for each in selection.variants if each.name in behaviors]
-    return check_behaviors(facts.config_facts, behaviors, variants, is_all_seen)
+        variants = [each for each in variants if each.name in behaviors]
+    is_all_seen = selection.renamer is None and not _unread_rivals(facts)
+    report = check_behaviors(facts.config_facts, behaviors, variants, is_all_seen)
+    return replace(report, findings=tuple(_hedged(each, selection) for each in report.findings))
+
+
+def _hedged(finding: Finding, selection: Selection) -> Finding:
+    """A behavior that the config lacks does no harm unless one of its agents does appear."""
+    if finding.rule != BEHAVIOR_NOT_CONFIGURED.name:
+        return finding
+    agents = [a for a in selection.agents if a.trains and a.name == finding.behavior]
+    if not agents or finding.behavior in selection.names or not all(a.assumptions for a in agents):
+        return finding
+    message = f"{finding.message} This assumes that {agents[0].assumptions[0]}."
+    return replace(finding, message=message, severity=Severity.WARNING)
 
 
 def _unread_rivals(facts: ProjectFacts) -> list[Path]:
@@ -147,7 +170,7 @@ def _limits(facts: ProjectFacts) -> Iterator[str]:
     project, selection, package = facts.project, facts.selection, facts.project.package
     absent = [name for name in selection.asked if name not in project.behaviors]
     if absent and selection.renamer:
-        yield f"{listed(absent)}, which no scene has, though {selection.renamer} may set the name."
+        yield f"The name {listed(absent)}, which no scene has. {selection.renamer} may set it."
     elif unread := [scene.name for scene in _unread_rivals(facts)]:
         yield f"{listed(absent)}, which may be in {listed(unread, 'or')}: that could not be read."
     elif not selection.judged:

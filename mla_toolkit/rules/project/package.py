@@ -19,7 +19,9 @@ PACKAGE_VERSION_MISMATCH = Rule(
 _FIRST_WITH_PRESENT_MODELS = (0, 26)
 
 
-def check_package(package: Package | None, mlagents: str | None) -> Iterator[Finding]:
+def check_package(
+    package: Package | None, mlagents: str | None, has_images: bool
+) -> Iterator[Finding]:
     if package is None or mlagents is None:
         return
     major = release(package.version)[0]
@@ -42,12 +44,12 @@ def check_package(package: Package | None, mlagents: str | None) -> Iterator[Fin
             f"{upgrade}, or train with the mlagents of the package's own release.",
             package.place,
         )
-    elif (major == 2) != (trainer < (1, 0)):
+    elif (major == 2) != (trainer < (1, 0)) and not has_images:  # images have their own rule
         partner = "0.26 to 0.30" if major == 2 else "1.x"
         yield PACKAGE_VERSION_MISMATCH.finding(
-            f"{pair} The package goes with mlagents {partner}: vector observations train, and"
-            " camera and grid sensors do not.",
-            f"{upgrade} if you need those." if major == 2 else "Update mlagents if you need those.",
+            f"{pair} The package goes with mlagents {partner}: mlagents-learn trains vector"
+            " observations, but not camera and grid sensors.",
+            "mla-learn trains those too." if major == 2 else "Update mlagents if you need those.",
             package.place,
             severity=Severity.INFO,
         )

@@ -38,7 +38,7 @@ IL2CPP_BACKEND = Rule(
     "Desktop builds use IL2CPP, with which they cannot train.",
     "An IL2CPP build can run a trained model, but cannot connect to a trainer. Training in the"
     " Editor is not affected, and nor are the settings for phones and the web. It is an info"
-    " without a config.",
+    " without a config, and for a project that has been trained in the Editor.",
 )
 AREAS_OVERRIDDEN = Rule(
     "replicator-overridden",
@@ -58,9 +58,10 @@ def check_settings(
 ) -> Iterator[Finding]:
     if not (selection.training or config):
         return
-    severity = None if config else Severity.INFO
+    trains_build = bool(config and config.root["env_settings.env_path"])
+    trains_editor = not trains_build and any(session.trained for session in project.sessions)
     yield from _run_in_background(project, config)
-    if not (config and config.root["env_settings.env_path"]):
+    if not trains_build:
         yield from _editor_connection(project, config)
     if (backend := project.settings.scripting_backend) and backend.raw == _IL2CPP:
         yield IL2CPP_BACKEND.finding(
@@ -69,7 +70,7 @@ def check_settings(
             "To train with a build, set Project Settings > Player > Other Settings > Scripting"
             " Backend to Mono.",
             backend.place,
-            severity=severity,
+            severity=Severity.INFO if trains_editor or config is None else None,
         )
     if config and config.readable:
         yield from _replicators(selection, config)

@@ -75,6 +75,13 @@ def is_imported_sample(project: Project, scene: Path) -> bool:
     return any(map(_SAMPLES.fullmatch, folders))
 
 
+def is_named_like(stage: SceneOrPrefab, name: str, rivals: Sequence[SceneOrPrefab]) -> bool:
+    """Whether it shares a word with `name` that sets it apart, as Maze does for maze_ppo."""
+    words = [w for w in _words(name) if len(w) > 2 and not _TRAINING.fullmatch(w)]
+    shared = (word for word in words if word in stage.path.stem.lower())
+    return any(word not in rival.path.stem.lower() for word in shared for rival in rivals)
+
+
 def _from_build(project: Project, scene: Path) -> Iterator[Clue]:
     build = project.settings.build_scenes
     if scene not in build:

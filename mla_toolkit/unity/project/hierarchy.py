@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mla_toolkit.unity.project.objects import Object
 from mla_toolkit.unity.project.serialized import BEHAVIOUR, GAME_OBJECT, TRANSFORMS
@@ -19,7 +20,7 @@ class GameObject:
     def name(self) -> str:
         return self.data.text("m_Name", default=self.data.gap.name if self.data.gap else "")
 
-    @property
+    @cached_property
     def active_self(self) -> bool:
         return self.data.flag("m_IsActive", default=True)
 
@@ -42,7 +43,7 @@ class GameObject:
             yield node
             node = node.parent
 
-    @property
+    @cached_property
     def scripts(self) -> list[Object]:
         return [component for component in self.components if component.kind == BEHAVIOUR]
 

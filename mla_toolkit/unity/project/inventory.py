@@ -1,11 +1,10 @@
 """The trainer configs, demonstrations and runs that lie in a project's folder, or beside it."""
 
 import os
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import yaml
 
 from mla_toolkit.unity.text_file import TextFile, UnreadableFile
 
@@ -15,6 +14,10 @@ _GENERATED = frozenset({"Library", "Temp", "Logs", "obj", "Packages", "node_modu
 _BESIDE = ("config", "configs", "results")  # as in Unity's own repository
 _PYTHON_ENVIRONMENT = frozenset({"pyvenv.cfg", "conda-meta"})
 _RUN = frozenset({"run_logs", "configuration.yaml"})
+# Projects hold dozens of configs, and parsing them all as YAML would double the time of a check.
+_BEHAVIORS = re.compile(r"^behaviors:.*((?:\n(?:[ \t#].*)?$)*)", re.MULTILINE)
+_KEY = re.compile(r"^([ \t]+)([^\s#][^:\n]*):", re.MULTILINE)
+_DEFAULTS = re.compile(r"^default_settings:", re.MULTILINE)
 
 
 @dataclass
@@ -69,13 +72,7 @@ def _behaviors(path: Path) -> tuple[str, ...] | None:
         text = TextFile.read(path).text
     except (OSError, UnreadableFile):
         return None
-    if not any(f"\n{key}:" in f"\n{text}" for key in ("behaviors", "default_settings")):
-        return None
-    try:
-        root = yaml.compose(text, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError):
-        return ()
-    sections = root.value if isinstance(root, yaml.MappingNode) else ()
-    behaviors = next((value for key, value in sections if key.value == "behaviors"), None)
-    pairs = behaviors.value if isinstance(behaviors, yaml.MappingNode) else ()
-    return tuple(key.value for key, _ in pairs if isinstance(key.value, str))
+    if section := _BEHAVIORS.search(text):
+        keys = _KEY.findall(section[1])
+        return tuple(name.strip("'\" ") for indent, name in keys if indent == keys[0][0])
+    return () if _DEFAULTS.search(text) else None

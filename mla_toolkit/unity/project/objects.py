@@ -47,8 +47,10 @@ class Object(NamedTuple):
 
     @property
     def script_guid(self) -> str | None:
-        override = self.nestings and any("m_Script" in each.overrides for each in self.nestings)
-        return self.asset("m_Script") if override else self.document.link("m_Script").guid
+        for nesting in self.nestings:
+            if "m_Script" in nesting.overrides:
+                return self.asset("m_Script")
+        return self.document.script_guid
 
     @property
     def enabled(self) -> bool:
@@ -116,8 +118,9 @@ class Object(NamedTuple):
         return value.place if value else self.document.place
 
     def _find(self, spellings: tuple[str, ...]) -> tuple[Value | None, int]:
-        for depth, fields in reversed(list(enumerate(self.layers()))):
-            for path in spellings:
+        for depth in range(len(self.nestings), -1, -1):
+            fields = self.nestings[depth - 1].overrides if depth else self.document.fields
+            for path in spellings if fields else ():
                 if path in fields:
                     return fields[path], depth
         return None, 0

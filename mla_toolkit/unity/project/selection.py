@@ -20,6 +20,7 @@ _CLOSE, _CLOSE_WITH_STRONG_CLUE = 1, 5  # a scene this far behind the best is ju
 _ALL_BEHAVIORS = Clue(2, "has every behavior of the config")
 _OPPONENTS = Clue(2, "has the two teams of self_play")
 _READS_PARAMETERS = Clue(2, "reads the config's environment parameters")
+_NAMED_ALIKE = Clue(2, "named like the config")
 _DOUBTFUL = Clue(-3, "trains only if a script changes Behavior Type")
 _OTHER_BEHAVIORS = Clue(-4, "trains behaviors that the config lacks")
 _OTHER_CONFIG = Clue(-20, "fits another config of the project")
@@ -32,6 +33,7 @@ class Wanted:
 
     names: tuple[str, ...] = ()
     has_config: bool = False
+    file_name: str = ""  # without its suffix
     has_defaults: bool = False
     self_play: bool = False
     parameters: tuple[str, ...] = ()
@@ -189,6 +191,8 @@ def _clues(
     agents = stage.agents_by_name[name]
     if name in stage.trained and not any(agent.is_default for agent in agents):
         clues.append(_DOUBTFUL)
+    if evidence.is_named_like(stage, wanted.file_name, rivals):
+        clues.append(_NAMED_ALIKE)
     return [*clues, *_fit(project, stage, names, wanted)] if wanted.names else clues
 
 
@@ -211,7 +215,10 @@ def _choose(
     project: Project, name: str, clues: Mapping[SceneOrPrefab, list[Clue]], wanted: Wanted
 ) -> list[SceneOrPrefab]:
     trainers = _best({stage: clues[stage] for stage in clues if name in stage.trained})
-    resting = _best({stage: clues[stage] for stage in clues if name not in stage.trained})
+    idle = {stage: clues[stage] for stage in clues if name not in stage.trained}
+    # Build Settings hold the finished game too, whose agents are meant not to train.
+    signed = {s: each for s, each in idle.items() if any(clue in each for clue in _SURE_SIGNS)}
+    resting = _best(signed or idle)
     if not trainers or (resting and _was_switched_off(clues[resting[0]], clues[trainers[0]])):
         trainers = resting
     if wanted.has_config:

@@ -85,6 +85,10 @@ class Document:
     def fields(self) -> Fields:
         return _parse_fields(self.file, self._start, self._end)
 
+    @cached_property
+    def script_guid(self) -> str | None:
+        return self.link("m_Script").guid
+
     def link(self, key: str) -> ObjectLink:
         """A top-level reference, found without parsing the other fields."""
         text, label = self.file.text, f"\n  {key}: "

@@ -12,6 +12,7 @@ from mla_toolkit.unity.project.serialized import ARTICULATION_BODY, RIGIDBODY, r
 from mla_toolkit.unity.text_file import UnreadableFile
 
 _GUID = re.compile(r"guid: (\w+)")
+_ADDRESSABLE = re.compile(r"m_AssetGUID: (\w+)")
 _SOURCE = re.compile(r"m_(?:Source|Parent)Prefab: \{fileID: -?\d+,\s+guid: (\w+)")
 _EVENT_METHOD = re.compile(r"m_MethodName(?::|\n +value:) (\w+)")
 _MORE_THAN_SCENERY = re.compile(rf"\n--- !u!(?:114|{RIGIDBODY}|{ARTICULATION_BODY}) ")
@@ -96,7 +97,7 @@ def _summarize(path: Path) -> Summary:
     sources = frozenset(_SOURCE.findall(text))
     return Summary(
         sources,
-        frozenset(_GUID.findall(text)) - sources,
+        frozenset(_GUID.findall(text) + _ADDRESSABLE.findall(text)) - sources,
         frozenset(_EVENT_METHOD.findall(text)),
         scenery=not _MORE_THAN_SCENERY.search(text),
     )
