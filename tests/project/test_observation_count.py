@@ -1,8 +1,9 @@
 import pytest
 
+from mla_toolkit.rules.project.script_checks import check_script_specs
 from mla_toolkit.unity.scripts.frame import Script
 from mla_toolkit.unity.scripts.observations import count_observations
-from tests.project.builder import USINGS
+from tests.project.builder import USINGS, guid_of, reference
 
 MEMBERS = """
     enum Item { Sword, Bow, Count }
@@ -27,20 +28,62 @@ MEMBERS = """
     void Add(VectorSensor s, float value) { s.AddObservation(value); }
     void Add(VectorSensor s, Vector3 value) { s.AddObservation(value); }
     void Forever(VectorSensor s) { s.AddObservation(1); Forever(s); }
+    void Repeat(VectorSensor s, int times = 2) { for (int i = 0; i < times; i++) Add(s, 1f); }
+    void Fill(List<float> list) { list.Add(1); list.AddRange(hits); }
+    float[] State() { var state = new float[Rays + 1]; return state; }
+    float[] Built() { var list = new List<float>(); Fill(list); return list.ToArray(); }
+    public override void Initialize() { cells = new float[side, 2]; twice = side * 2; }
+    public int side = 1;
+    public Item item;
+    public List<Transform> spawned;
+    [field: SerializeField] public int Eyes { get; private set; }
+    float[,] cells;
+    int twice;
+    Item held;
+    Vector3Int cell;
+    Vector3? last;
+    Reading reading;
+    Dictionary<int, Rigidbody> parts;
+    (Vector2 at, float size) zone;
+    List<float> kept = new();
+    void Spawn() { spawned.Add(target); }
 """
+OTHERS = """
+    class Stats : Singleton<Stats>
+    {
+        public Vector2 x;
+        public float Health() => 1;
+        public void Observe(VectorSensor s) { s.AddObservation(x); }
+        public virtual void Vary(VectorSensor s) { s.AddObservation(x); }
+    }
+    class Boss : Stats { public override void Vary(VectorSensor s) { } }
+    class Singleton<T> : MonoBehaviour { public static T Instance; }
+    class Settings { public int Size { get; set; } = 3; }
+    struct Reading { public Vector3 normal; public bool hit; }
+    static class Tools
+    {
+        public static float Squash(float v) => v;
+        public static Vector3 Squash(Vector3 v) => v;
+        public static void AddFacing(this VectorSensor s, Transform t) => s.AddObservation(t.up);
+    }
+"""
+ANY = "0 + 1n"
 SAVED = {"useVelocity": 0, "changing": 3, "wheels": ["{fileID: 1}"] * 4, "goals": ["{fileID: 1}"]}
+SAVED |= {"side": 5, "item": 1, "spawned": ["{fileID: 1}"], "<Eyes>k__BackingField": 7}
 
 
 def count(game, saved=None):
     game.file().agent(script="Kart.cs", saved=saved or {})
     project = game.read()
     (agent,) = project.stages[0].agents
-    counted = count_observations(Script(project.codebase, agent.script, agent.saved_value))
-    return counted and counted.values
+    counts = count_observations(Script(project.codebase, agent.script, agent.saved_value)).counts
+    if counts.step:
+        return f"{min(counts.values)} + {counts.step}n"
+    return set(counts.values) if counts.only is None else counts.only
 
 
 def count_body(game, body):
-    game.code("Stats", "public Vector2 x; public float Health() => 1;", base="MonoBehaviour")
+    game.asset("Others.cs", OTHERS)
     game.code("Kart", f"{MEMBERS}\n{collect(body)}")
     return count(game, SAVED)
 
@@ -79,10 +122,31 @@ def collect(body):
         ("stats.Health()", 1),
         ("hits", 6),
         ("new[] { 1f, speed }", 2),
-        ("foreign.velocity", None),
-        ("speed * foreign.direction", None),
-        ("foreign.Read()", None),
-        ("history", None),
+        ("target", 1),
+        ("stats", 1),
+        ("cell", 3),
+        ("cell - Vector3Int.one", 3),
+        ("reading.normal", 3),
+        ("reading.hit", 1),
+        ("zone.at", 2),
+        ("last ?? Vector3.zero", 3),
+        ("last.Value", 3),
+        ("stats?.Health() ?? 0", 1),
+        ("Stats.Instance.x", 2),
+        ("parts[0].velocity", 3),
+        ("goals.OrderBy(g => g.position.x).First().position", 3),
+        ("held switch { Item.Bow => Heading, _ => foreign.a }", 2),
+        ("System.Convert.ToInt32(unsaved)", 1),
+        ("Tools.Squash(speed)", 1),
+        ("Tools.Squash(ToGoal())", 3),
+        ("State()", 7),
+        ("Built()", 7),
+        ("history", 1),
+        ("Tools.Squash(foreign.a)", ANY),
+        ("foreign", ANY),
+        ("foreign.velocity", ANY),
+        ("speed * foreign.direction", ANY),
+        ("foreign.Read()", ANY),
     ],
 )
 def test_the_size_of_an_expression(game, expression, values):
@@ -108,24 +172,59 @@ ONE, THREE = "s.AddObservation(speed);", "s.AddObservation(Vector3.zero);"
         (f"{ONE} if (useVelocity) {THREE}", 1),
         (f"base.CollectObservations(s);\n#region Own\n{ONE}\n#endregion", 1),
         (f"{ONE} goals.ForEach(goal => {{ return; }}); {ONE}", 2),
-        (f"if (unsaved) {ONE}", None),
-        (f"if (!target) return; {ONE}", None),
-        (f"for (int i = 0; i < changing; i++) {ONE}", None),
-        (f"for (int i = 0; i < 4; i += 2) {ONE}", None),
-        (f"for (int i = 0; i < 4; i++) {{ {ONE} i++; }}", None),
-        (f"for (int i = 0; i < 4; i++) {{ if (i == 2) continue; {ONE} }}", None),
-        (f"for (int i = 0; i < 4; i++) if (i < 2) {ONE}", None),
-        (f"foreach (var goal in goals) {ONE}", None),
-        (f"while (speed > 0) {ONE}", None),
-        (f"switch (changing) {{ case 0: {ONE} break; }}", None),
-        (f"{ONE}\n#if UNITY_EDITOR\n{ONE}\n#endif", None),
-        (f"void Twice() {{ {ONE} }} Twice(); Twice();", None),
-        ("goals.ForEach(goal => s.AddObservation(goal.position));", None),
-        ("foreign.Observe(s);", None),
-        ("var alias = s; alias.AddObservation(1);", None),
-        ("s.AddPose(transform);", None),
-        ("Add(s, speed);", None),
-        ("Forever(s);", None),
+        (f"if (unsaved) {ONE}", {0, 1}),
+        (f"if (!target) return; {ONE}", 1),
+        (f"{ONE} if (!target) return; {THREE}", {1, 4}),
+        (f"if (speed > 1) {ONE} else if (speed > 0) {THREE} else throw error;", {1, 3}),
+        (f"if (s == null) return; {THREE}", 3),
+        (f"{ONE}\n#if UNITY_EDITOR\n{ONE}\n#endif", {1, 2}),
+        (f"try {{ {ONE} }} catch {{ Log(); }} finally {{ {THREE} }}", 4),
+        (f"using (timer) {{ {THREE} }}", 3),
+        # switch
+        (f"switch (changing) {{ case 0: {ONE} break; }}", {0, 1}),
+        (f"switch (changing) {{ case 0: case 1: {ONE} break; default: {THREE} break; }}", {1, 3}),
+        (f"switch (changing) {{ case 0: {ONE} return; default: break; }} {THREE}", {1, 3}),
+        (f"switch (item) {{ case Item.Sword: {ONE} break; case Item.Bow: {THREE} break; }}", 3),
+        (f"switch (held) {{ case Item.Sword or Item.Bow: case Item.Count: {ONE} break; }}", 1),
+        (f"switch (side) {{ case > 3: {ONE} break; case 5: {THREE} break; }}", {0, 1, 3}),
+        (f"switch (changing) {{ case 0: {ONE} goto default; default: {ONE} break; }}", ANY),
+        # loops
+        (f"for (int i = 0; i < 5; i += 2) {ONE}", 3),
+        (f"for (int i = side / 2; i >= -2; i--) {ONE}", 5),
+        (f"for (int i = 0; i < cells.GetLength(0) + twice + Eyes; i++) {ONE}", 22),
+        (f"foreach (var each in Enum.GetValues(typeof(Item))) {ONE}", 3),
+        (f"foreach (var goal in goals) {ONE}", 1),
+        (f"for (int i = 0; i < 2; i++) {{ if (speed > i) {{ {ONE} continue; }} {ONE} }}", 2),
+        (f"for (int i = 0; i < 2; i++) {{ if (speed > i) continue; {THREE} }}", {0, 3, 6}),
+        (f"for (int i = 0; i < 2; i++) {{ {THREE} if (speed > i) break; }} {ONE}", {4, 7}),
+        (f"for (int i = 0; i < 2; i++) {{ {THREE} if (speed > i) return; }} {ONE}", {3, 6, 7}),
+        (f"for (int i = 0; i < 1000000; i++) if (speed > i) {THREE}", "0 + 3n"),
+        (f"{ONE} foreach (var each in spawned) {THREE}", "1 + 3n"),
+        (f"for (int i = 0; i < changing; i++) {ONE}", ANY),
+        (f"for (int i = 0; i < new Settings().Size; i++) {ONE}", ANY),
+        (f"for (int i = 0; i < 4; i++) {{ {ONE} i++; }}", ANY),
+        (f"while (speed > 0) {ONE}", ANY),
+        # helpers
+        ("Add(s, speed); Add(s, ToGoal()); Repeat(s); Repeat(times: 4, s: s);", 10),
+        (f"void Twice() {{ {ONE} }} Twice(); Twice();", 2),
+        ("stats.Observe(s); s.AddFacing(target);", 5),
+        ("stats?.Observe(s);", {0, 2}),
+        ("stats.Vary(s);", ANY),
+        ("goals.ForEach(goal => s.AddObservation(goal.position));", ANY),
+        (f"{THREE} foreign.Observe(s);", "3 + 1n"),
+        (f"{THREE} s.Reset(); {ONE}", ANY),
+        ("var alias = s; alias.AddObservation(1);", ANY),
+        ("s.AddPose(transform);", ANY),
+        ("Forever(s);", "1 + 1n"),
+        # lists
+        ("var o = new List<float>(9); o.Add(1); Fill(o); s.AddObservation(o);", 8),
+        ("var o = new List<float> { 1 }; if (target) o.Add(1); s.AddObservation(o);", {1, 2}),
+        ("kept.Clear(); kept.Add(1); foreach (var v in kept) s.AddObservation(v);", 1),
+        ("kept.Add(1); s.AddObservation(kept);", ANY),
+        ("var o = new List<float> { 1, 2 }; o.RemoveAt(0); s.AddObservation(o);", ANY),
+        ("var o = new List<float> { 1, 2 }; foreign.Trim(o); s.AddObservation(o);", ANY),
+        ("var o = new List<float>(); while (target) { o.Add(1); s.AddObservation(o); }", ANY),
+        ("Array.Resize(ref hits, 2); s.AddObservation(hits);", ANY),
     ],
 )
 def test_the_count_of_a_method(game, body, values):
@@ -152,7 +251,7 @@ def test_inheritance_and_partial_classes(game):
     ("size", "found", "words"),
     [
         (3, [], ""),
-        (2, ["error observation-count-mismatch"], "drops the last 1 value"),
+        (2, ["error observation-count-mismatch"], "drops the last value"),
         (0, ["error observation-count-mismatch"], "NullReferenceException"),
         (8, ["warning observation-count-mismatch"], "pads the other 5 values"),
     ],
@@ -187,3 +286,102 @@ def test_code_that_cannot_be_followed_is_said_to_be_unchecked(game, body, base, 
     report = game.check()
     assert not report.findings
     assert any(why in item for item in report.unchecked)
+
+
+@pytest.mark.parametrize(
+    ("other", "values"),
+    [
+        ("void A(Kart kart) { kart.rays = 5; }", ANY),
+        ("void A() { Find().rays++; }", ANY),
+        ("void A(Kart kart) { Read(out kart.rays); }", ANY),
+        ("object A() => new Kart { rays = 5 };", ANY),
+        ("void A(Kart kart) { Show(kart.rays); }", 2),
+        ("int rays; void A(Kart kart, Other other) { rays = 5; other.rays = 5; }", 2),
+    ],
+)
+def test_a_saved_value_holds_unless_another_script_may_change_it(game, other, values):
+    game.code("Other", other, base="MonoBehaviour")
+    game.code(
+        "Kart", "public int rays; float speed;" + collect(f"for (int i = 0; i < rays; i++) {ONE}")
+    )
+    assert count(game, {"rays": 2}) == values
+
+
+def test_a_using_tells_two_classes_apart(game):
+    for space, kind in (("Flat", "Vector2"), ("Deep", "Vector3")):
+        game.asset(f"{space}.cs", f"namespace {space} {{ class Maze {{ public {kind} exit; }} }}")
+    code = "Maze maze;" + collect("s.AddObservation(maze.exit);")
+    game.asset("Kart.cs", f"using Flat; {USINGS} class Kart : Agent {{ {code} }}")
+    assert count(game) == 2
+
+
+def test_values_saved_on_other_components_are_followed(game):
+    game.code("Rig", "public int rays;", base="MonoBehaviour")
+    loops = "".join(f"for (int i = 0; i < {rig}.rays; i++) {ONE}" for rig in ("far", "near"))
+    members = "float speed; public Rig far; Rig near; void Awake() { near = GetComponent<Rig>(); }"
+    game.code("Kart", members + collect(loops))
+    scene = game.file()
+    for rays in (10, 10, 20):
+        far = scene.script(scene.game_object("Tower"), guid_of("Rig.cs"), rays=rays)
+        kart = scene.agent(script="Kart.cs", size=13, continuous=0, saved={"far": reference(far)})
+        scene.script(kart, guid_of("Rig.cs"), rays=3)
+    (finding,) = game.check().findings
+    assert "adds 23 values" in finding.message
+    assert "the Inspector's rays" in finding.message
+
+
+SOMETIMES = f"{THREE} if (transform.position.y > 0) {ONE}"
+LOOP = f"{ONE} foreach (var each in Find()) {THREE}"
+
+
+@pytest.mark.parametrize(
+    ("body", "size", "severity", "words"),
+    [
+        (SOMETIMES, 2, "error", "adds 3 or 4 values"),
+        (SOMETIMES, 9, "warning", "at least the other 5 values"),
+        (SOMETIMES, 4, None, "depends on `transform.position.y > 0`"),
+        (SOMETIMES, 3, None, "It adds 3 or 4 values"),
+        (LOOP, 9, "warning", "1 value plus a multiple of 3"),
+        (LOOP, 10, None, "loops over `Find()`"),
+        (f"{THREE} s.AddObservation(Find());", 2, "error", "at least 3 values"),
+        (f"{THREE} s.AddObservation(Find());", 4, None, "the type of `Find()` is not known"),
+        (f"if (!target) return; {THREE}", 2, "error", "adds 3 values"),
+        (f"if (!target) return; {THREE}", 3, None, None),
+        ("s?.AddObservation(Vector3.up);", 0, None, None),
+    ],
+)
+def test_a_finding_needs_every_path_to_mismatch(game, body, size, severity, words):
+    game.code("Kart", "float speed;" + collect(body))
+    game.file().agent(script="Kart.cs", size=size, continuous=0)
+    report = game.check()
+    findings = [each for each in report.findings if each.rule == "observation-count-mismatch"]
+    left_open = [item for item in report.unchecked if "Space Size" in item]
+    assert [finding.severity.value for finding in findings] == ([severity] if severity else [])
+    told = [finding.message for finding in findings] + left_open
+    assert [words in each for each in told] == ([True] if words else [])
+
+
+@pytest.mark.parametrize("behavior_type", [0, 1, 2])
+def test_scripts_are_checked_whatever_the_behavior_type(game, behavior_type):
+    game.code("Kart", collect(THREE))
+    game.file().agent(script="Kart.cs", continuous=0, m_BehaviorType=behavior_type)
+    assert "error observation-count-mismatch" in game.found()
+    project = game.read()
+    (finding,) = check_script_specs(project, project.stages[0].agents).findings
+    assert finding.rule == "observation-count-mismatch"
+
+
+def test_different_mismatches_of_one_script_stay_apart(game):
+    game.code("Kart", "public bool wide;" + collect(f"{THREE} if (wide) {THREE}"))
+    scene = game.file()
+    for index, wide in enumerate((0, 0, 1, 1)):
+        scene.agent(f"Kart {index}", script="Kart.cs", size=4, continuous=0, saved={"wide": wide})
+    assert game.found() == [f"{each} observation-count-mismatch" for each in ("error", "warning")]
+
+
+def test_the_old_namespace_alone_marks_an_old_package(game):
+    game.asset("Kart.cs", f"using MLAgents; class Kart : Agent {{ {collect(THREE)} }}")
+    game.file().agent(script="Kart.cs", continuous=0)
+    assert any("older than 1.0" in item for item in game.check().unchecked)
+    game.asset("Kart.cs", f"using MLAgents; {USINGS} class Kart : Agent {{ {collect(THREE)} }}")
+    assert game.found() == ["error observation-count-mismatch"]

@@ -1,17 +1,30 @@
 """Every rule about C#, run on the agents of a project."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
-from mla_toolkit.findings import Finding, Report, Severity
+from mla_toolkit.findings import Finding, Report, merge
 from mla_toolkit.places import Place
-from mla_toolkit.rules.project import script_flow, script_spec
-from mla_toolkit.unity.project.agent import Agent
+from mla_toolkit.rules.project import (
+    script_actions,
+    script_choices,
+    script_flow,
+    script_rewards,
+    script_settings,
+    script_spec,
+)
+from mla_toolkit.unity.project.agent import Agent, BehaviorType
 from mla_toolkit.unity.project.project import Project, SceneOrPrefab
-from mla_toolkit.unity.scripts.actions import trace_actions
+from mla_toolkit.unity.project.saved_values import SavedValues, saved_text
+from mla_toolkit.unity.scripts.actions import ActionUse, reads_stored_actions, trace_actions
+from mla_toolkit.unity.scripts.codebase import AGENT
 from mla_toolkit.unity.scripts.frame import Script
-from mla_toolkit.unity.scripts.observations import count_observations
 
 Verdicts = Iterator[Finding | str]  # a string says what could not be checked
+_AgentCheck = Callable[[Agent, Script], Verdicts]
+
+_TOO_OLD = "The scripts, which are written for a package older than 1.0."
 
 
 def check_scripts(
@@ -25,87 +38,141 @@ def check_scripts(
 
     `trainer_of` gives a behavior's trainer_type, and `parameters` the environment parameters.
     """
-    return _collect(project, _all_verdicts(project, stages, names, trainer_of, parameters))
+    if _is_too_old(project):
+        return merge([_TOO_OLD])
+    present = [agent for stage in stages for agent in stage.agents]
+    training = [agent for agent in present if agent.trains]
+    resting = [a for a in present if a.runs and a.name in names and not a.trains]
+    return merge(
+        [
+            *_for_each_kind(project, training + resting, partial(_all_rules, project, trainer_of)),
+            *_guarded("The other scripts", _game_rules(project, stages, training, parameters)),
+        ]
+    )
 
 
 def check_script_specs(project: Project, agents: Iterable[Agent]) -> Report:
-    """Only the part that matters to a model too: each script against its Behavior Parameters."""
-    verdicts = (v for agent in _differently_set_up(agents) for v in _spec(project, agent, None))
-    return _collect(project, verdicts)
+    """Only the part that matters to a model too: each script against the sizes declared for it."""
+    if _is_too_old(project):
+        return merge([_TOO_OLD])
+    return merge(_for_each_kind(project, agents, partial(_model_rules, project)))
 
 
-def _all_verdicts(
+def _is_too_old(project: Project) -> bool:
+    """Later projects may use that namespace too, for scripts from the package's examples."""
+    containing = project.codebase.containing
+    return bool(containing(r"using\s+MLAgents\b")) and not containing(r"Unity\.MLAgents")
+
+
+def _game_rules(
     project: Project,
     stages: Sequence[SceneOrPrefab],
-    names: Collection[str],
-    trainer_of: Callable[[str], str | None],
+    training: Sequence[Agent],
     parameters: Mapping[str, Place | None],
 ) -> Verdicts:
-    present = [agent for stage in stages for agent in stage.agents]
-    training = [agent for agent in present if agent.trains]
-    running = training + [agent for agent in present if agent.active and agent.name in names]
-    for agent in _differently_set_up(running):
-        yield from _spec(project, agent, trainer_of(agent.name))
-        if agent.trains:
-            yield from script_flow.check_episode_end(project, agent)
+    for agent in {(a.name, a.script, a.max_step): a for a in reversed(training)}.values():
+        yield from script_flow.check_episode_end(project, agent)
     for stage in stages:
         for name in sorted(stage.trained):
             yield from script_flow.check_decisions(project, stage, name)
-    yield from script_flow.check_time_scale(project, [stage for stage in stages if stage.trained])
-    yield from script_flow.check_parameters(project, parameters)
+    yield from script_settings.check_time_scale(project, [s for s in stages if s.trained])
+    yield from script_settings.check_parameters(project, parameters)
     if training and not project.codebase.is_whole:
         yield "Decisions, episode ends and environment parameters, as some of the C# is missing."
 
 
-def _spec(project: Project, agent: Agent, trainer: str | None) -> Verdicts:
-    if agent.script_name is None:
-        return
-    if agent.script is None or not agent.script.parses:
-        why = "does not parse" if agent.script else "or that of a base class is not in the project"
-        yield f"The script {agent.script_name}, as its C# {why}."
-        return
-    script = Script(project.codebase, agent.script, agent.saved_value)
-    yield from script_flow.check_episode_begin(agent, script)
-    if count := None if agent.effects.sensors else count_observations(script):
-        yield from script_spec.check_observations(agent, count)
-    else:
-        yield f"The Space Size of {agent.script_name}, as its code leaves the count open."
-    use = trace_actions(script, "OnActionReceived")
-    yield from script_spec.check_thresholds(agent, use, trainer)
+def _all_rules(
+    project: Project, trainer_of: Callable[[str], str | None], agent: Agent, script: Script
+) -> Verdicts:
+    yield from script_flow.check_reentry(agent, script)
+    yield from script_flow.check_base_calls(agent, script)
+    yield from script_flow.check_pace(agent, script)
+    if agent.trains:
+        yield from script_rewards.check_rewards(agent, script)
+    yield from _sensor_rules(project, agent, script)
+    acting, playing = _trace(agent, script, "OnActionReceived"), _trace(agent, script, "Heuristic")
+    yield from script_actions.check_thresholds(agent, acting, trainer_of(agent.name))
+    yield from _action_rules(agent, acting, playing)
     if agent.effects.actions:
         return
-    beyond = list(script_spec.check_indices(agent, use, in_heuristic=False))
-    yield from beyond or script_spec.check_indices(agent, trace_actions(script, "Heuristic"), True)
-    if not project.codebase.containing("GetStoredActionBuffers"):
-        yield from script_spec.check_unread(agent, use)
+    others = _branches_of_others(project, agent)
+    yield from script_choices.check_choices(agent, script, acting, playing, others)
+    if reads_stored_actions(script):
+        yield f"Which actions {agent.script_name} reads, as a script calls GetStoredActionBuffers."
+    elif agent.trains or agent.behavior_type is not BehaviorType.HEURISTIC_ONLY:
+        yield from script_actions.check_unread(agent, acting)
 
 
-def _differently_set_up(agents: Iterable[Agent]) -> list[Agent]:
-    """One of each kind: a scene has many copies of an agent, and its code needs reading once."""
-    kinds: dict[object, Agent] = {}
+def _model_rules(project: Project, agent: Agent, script: Script) -> Verdicts:
+    yield from _sensor_rules(project, agent, script)
+    yield from _action_rules(agent, _trace(agent, script, "OnActionReceived"), ActionUse())
+
+
+def _sensor_rules(project: Project, agent: Agent, script: Script) -> Verdicts:
+    if setter := _setter(script, "VectorObservationSize"):
+        yield f"The Space Size of {agent.script_name}, as {setter} sets it at run time."
+    else:
+        yield from script_spec.check_observations(agent, script)
+    if not _setter(script, "ObservableSize"):
+        yield from script_spec.check_buffer_widths(agent, script)
+    for component, cls in agent.attached if agent.unknown_observations else ():
+        if cls and cls.foundation == "SensorComponent" and cls.parses:
+            sensor = Script(project.codebase, cls, partial(saved_text, component))
+            yield from script_spec.check_image_shapes(agent, sensor, project.package_version)
+
+
+def _trace(agent: Agent, script: Script, callback: str) -> ActionUse:
+    return trace_actions(script, callback, shares_arrays=bool(agent.unknown_actions))
+
+
+def _action_rules(agent: Agent, acting: ActionUse, playing: ActionUse) -> Verdicts:
+    """What is said of OnActionReceived usually holds for Heuristic too, and is said once."""
+    if changer := agent.effects.actions:
+        yield f"The actions of {agent.script_name}, as {changer} changes them at run time."
+        return
+    for rule in (script_actions.check_indices, script_actions.left_open):
+        yield from list(rule(agent, acting, False)) or rule(agent, playing, True)
+
+
+def _branches_of_others(project: Project, agent: Agent) -> set[tuple[int, ...]]:
+    """Of the other behaviors that have the same script."""
+    everyone = (other for stage in project.stages for other in stage.agents)
+    return {
+        o.actions.branches for o in everyone if o.script is agent.script and o.name != agent.name
+    }
+
+
+def _setter(script: Script, setting: str) -> str | None:
+    """A file that assigns a component's setting, other than the script of another agent."""
+    for source in script.codebase.containing(rf"{setting}\s*[-+*]?=(?![=>])"):
+        cls = script.codebase.class_in(source.file.path)
+        if source in script.cls.sources or cls is None or cls.foundation != AGENT:
+            return source.file.path.name
+    return None
+
+
+def _for_each_kind(project: Project, agents: Iterable[Agent], check: _AgentCheck) -> Verdicts:
+    """A scene has many copies of an agent. They differ only if a value that was asked for does."""
+    checked: dict[object, list[SavedValues]] = defaultdict(list)
     for agent in agents:
-        layers = agent.component.layers() if agent.component else ()
-        values = {
-            path: v.raw for fields in layers for path, v in fields.items() if v.raw[:1] != "{"
-        }
-        spec = agent.vector_size, agent.actions.continuous, agent.actions.branches
-        kinds.setdefault((agent.name, agent.script_name, spec, frozenset(values.items())), agent)
-    return list(kinds.values())
+        if agent.script_name is None:
+            continue
+        if agent.script is None:
+            yield f"The script of {agent.name}, as it or its base class is not in the project."
+            continue
+        if not agent.script.parses:
+            yield f"The script {agent.script_name}, as its C# does not parse."
+            continue
+        saved, period = SavedValues(agent), script_flow.decision_period(agent)
+        alike = checked[agent.name, agent.script, agent.spec, period, tuple(saved.classes.items())]
+        if not any(map(saved.answers_like, alike)):
+            alike.append(saved)
+            script = Script(project.codebase, agent.script, saved.ask, saved.classes)
+            yield from _guarded(f"The rest of {agent.script_name}", check(agent, script))
 
 
-def _collect(project: Project, verdicts: Verdicts) -> Report:
-    if project.codebase.containing(r"using\s+MLAgents\b"):
-        return Report(unchecked=("The scripts, which are written for a package older than 1.0.",))
-    findings: dict[object, Finding] = {}
-    unchecked = []
+def _guarded(what: str, verdicts: Verdicts) -> Verdicts:
     try:
-        for verdict in verdicts:
-            if isinstance(verdict, str):
-                unchecked.append(verdict)
-                continue
-            key = verdict.rule, verdict.behavior, verdict.place, verdict.help
-            if key not in findings or verdict.severity is Severity.ERROR:
-                findings[key] = verdict
+        yield from verdicts
     except RecursionError:
-        unchecked.append("The rest of the scripts, as one of them nests too deeply to follow.")
-    return Report(tuple(findings.values()), unchecked=tuple(dict.fromkeys(unchecked)))
+        yield f"{what}, as the code nests too deeply to follow."

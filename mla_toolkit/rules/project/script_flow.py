@@ -1,15 +1,14 @@
-"""Scripts that keep decisions, episodes, time or curricula from working."""
+"""Scripts that keep decisions or episodes from working."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
-from mla_toolkit.config.spelling import nearest
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.places import Place
+from mla_toolkit.plain_text import counted
+from mla_toolkit.unity.project import guids
 from mla_toolkit.unity.project.agent import Agent
 from mla_toolkit.unity.project.project import Project, SceneOrPrefab
-from mla_toolkit.unity.project.selection import Selection
-from mla_toolkit.unity.scripts import calls
+from mla_toolkit.unity.scripts import decisions, lifecycle
 from mla_toolkit.unity.scripts.codebase import AGENT
 from mla_toolkit.unity.scripts.frame import Script
 from mla_toolkit.unity.scripts.source import ScriptFile
@@ -17,16 +16,39 @@ from mla_toolkit.unity.scripts.source import ScriptFile
 NO_DECISIONS = Rule(
     "no-decision-requests",
     Severity.ERROR,
-    "An agent has no Decision Requester, and no script calls RequestDecision.",
+    "An agent has no Decision Requester, and no script calls its RequestDecision.",
     "An agent observes and acts only when asked to decide. If none is, training times out with 'The"
     " Unity environment took too long to respond'. It is a warning where other agents of the"
     " behavior do decide.",
+)
+DECIDES_TWICE = Rule(
+    "requester-and-script-decide",
+    Severity.WARNING,
+    "A Decision Requester and the agent's script both set the pace of decisions.",
+    "The agent decides whenever either of them asks. A Decision Requester therefore defeats a timer"
+    " in the script, and a RequestDecision in every FixedUpdate defeats the Decision Period. The"
+    " rule is silent for calls that answer an event.",
+)
+MISSING_BASE_CALL = Rule(
+    "missing-base-call",
+    Severity.WARNING,
+    "An agent's OnEnable or OnDisable does not call the one of Agent.",
+    "Agent registers with the Academy in OnEnable, and leaves it in OnDisable. Unity calls only the"
+    " script's own method, with or without `override`. Without base.OnEnable() the agent never"
+    " observes or acts. Without base.OnDisable() it goes on deciding while it is disabled.",
 )
 RECURSIVE_EPISODE = Rule(
     "end-episode-in-episode-begin",
     Severity.ERROR,
     "OnEpisodeBegin reaches EndEpisode.",
     "Ending an episode begins the next at once, so Unity throws 'OnEpisodeBegin called"
+    " recursively'. EpisodeInterrupted does the same. Under a condition it is a warning.",
+)
+RECURSIVE_OBSERVATION = Rule(
+    "end-episode-in-observations",
+    Severity.ERROR,
+    "CollectObservations reaches EndEpisode.",
+    "Ending an episode collects the last observations, so Unity throws 'CollectObservations called"
     " recursively'. EpisodeInterrupted does the same. Under a condition it is a warning.",
 )
 ENDLESS_EPISODE = Rule(
@@ -37,24 +59,13 @@ ENDLESS_EPISODE = Rule(
     " summary' instead of a reward. The rule is silent if a script may end, interrupt, disable or"
     " destroy the agent, or loads a scene.",
 )
-TIME_SCALE_OVERWRITTEN = Rule(
-    "time-scale-overwritten",
-    Severity.WARNING,
-    "A script sets Time.timeScale to its own value.",
-    "The trainer sets the time scale once, to 20 by default. A script that sets it afterwards"
-    " decides how fast training runs, whatever --time-scale says. Only assignments that a callback"
-    " such as Start or Update always reaches count, so pause menus do not. It is an info for a"
-    " script that is not in the scenes that the config trains.",
-)
-UNREAD_PARAMETER = Rule(
-    "unread-environment-parameter",
-    Severity.WARNING,
-    "No script reads an environment parameter of the config.",
-    "Unity only stores these values. Unless a script asks for the exact name with GetWithDefault or"
-    " RegisterCallback, lessons advance and samplers draw while the game stays the same. The rule"
-    " is silent where a script computes a name.",
-)
 
+_REENTERED = {"OnEpisodeBegin": RECURSIVE_EPISODE, "CollectObservations": RECURSIVE_OBSERVATION}
+_WITHOUT_BASE = {
+    "OnEnable": "The agent is never set up, so it never observes or acts.",
+    "OnDisable": "If the agent is disabled or destroyed, its episode does not end, and the Academy"
+    " goes on calling it.",
+}
 _ENDINGS = ("EndEpisode", "EpisodeInterrupted", "EndGroupEpisode", "GroupEpisodeInterrupted")
 _ENDS_OTHERS = rf"(?<!this)(?<!base)\.\s*(?:{'|'.join(_ENDINGS)})\b|Group"
 _ENDS_ANY_AGENT = (r"MaxStep\s*[-+*]?=(?!=)", "LoadScene")
@@ -67,32 +78,87 @@ _ADDS_REQUESTER = r"(?:AddComponent\s*<|typeof\s*\()\s*[\w.]*DecisionRequester"
 
 
 def check_decisions(project: Project, stage: SceneOrPrefab, name: str) -> Iterator[Finding]:
-    agents = stage.agents_by_name[name]
+    agents, codebase = stage.agents_by_name[name], project.codebase
     idle = [agent for agent in agents if not agent.has_requester and _is_all_known(agent, project)]
-    if not idle or _is_called(project, "RequestDecision"):
+    if not idle or _is_called_unseen(project, decisions.REQUEST):
         return
-    if any(s.has(_ADDS_REQUESTER) for s in project.codebase.containing("DecisionRequester")):
+    if any(s.has(_ADDS_REQUESTER) for s in codebase.containing("DecisionRequester")):
         return
+    classes = [frozenset(filter(None, (a.script, *(cls for _, cls in a.attached)))) for a in idle]
+    asked = {on for on in set(classes) if decisions.may_be_called(codebase, decisions.REQUEST, on)}
+    idle = [agent for agent, on in zip(idle, classes, strict=True) if on not in asked]
+    if not idle:
+        return
+    is_all = len(idle) == len(agents)
     outcome = "training will time out" if stage.trained == {name} else f"{name} never trains"
     yield NO_DECISIONS.finding(
-        f"'{idle[0].owner}' has no Decision Requester, and no script in the project calls"
-        " RequestDecision. It never observes or acts"
-        + (f", so {outcome}." if len(idle) == len(agents) else "."),
+        f"'{idle[0].owner}' has no Decision Requester, and no script in the project calls its"
+        f" RequestDecision. It never observes or acts{f', so {outcome}' if is_all else ''}.",
         f"On '{idle[0].owner}', choose Add Component > ML Agents > Decision Requester.",
         idle[0].place,
         behavior=name,
-        severity=None if len(idle) == len(agents) else Severity.WARNING,
+        severity=None if is_all else Severity.WARNING,
+        cause=name,
     )
+
+
+def decision_period(agent: Agent) -> int | None:
+    """Of the package's own Decision Requester, if the agent has one."""
+    for component, _ in agent.attached:
+        is_own = component.game_object == agent.parameters.game_object
+        if is_own and component.script_guid == guids.DECISION_REQUESTER:
+            period = component.text("DecisionPeriod", default="5")
+            return int(period) if re.fullmatch(r"[0-9]{1,9}", period) else None
+    return None
+
+
+def check_pace(agent: Agent, script: Script) -> Iterator[Finding]:
+    period = decision_period(agent)
+    if not period or not script.cls.has(decisions.REQUEST):
+        return
+    if script.codebase.containing(r"DecisionRequester\b(?!\s*\))"):  # code may change or remove it
+        return
+    pace = "at every step" if period == 1 else f"every {counted(period, 'step')}"
+    if request := decisions.timed_request(script):
+        message = (
+            f"{agent.script_name} asks for decisions on a timer, but the Decision Requester of"
+            f" '{agent.owner}' also asks {pace}. The agent does not wait for the timer."
+        )
+    elif period > 1 and (request := decisions.constant_request(script)):
+        message = (
+            f"{agent.script_name} asks for a decision in every FixedUpdate, so '{agent.owner}'"
+            f" decides at every step, and not {pace} as its Decision Period says."
+        )
+    else:
+        return
+    yield DECIDES_TWICE.finding(
+        message,
+        "Remove the Decision Requester, or remove the script's call and set Decision Period.",
+        request.place,
+        behavior=agent.name,
+        cause=period,
+    )
+
+
+def check_base_calls(agent: Agent, script: Script) -> Iterator[Finding]:
+    for message, outcome in _WITHOUT_BASE.items():
+        method = lifecycle.missing_base_call(script, message)
+        if method is None or (
+            message == "OnEnable" and script.codebase.containing("LazyInitialize")
+        ):
+            continue
+        declare = f"Declare it as `protected override void {message}()`, and call"
+        yield MISSING_BASE_CALL.finding(
+            f"{method.owner.name} has an {message} that does not call base.{message}(). {outcome}",
+            f"{'Call' if 'override' in method.modifiers else declare} base.{message}() in it.",
+            method.place,
+            behavior=agent.name,
+        )
 
 
 def _is_all_known(agent: Agent, project: Project) -> bool:
     has_code = agent.script or (agent.component and agent.script_name is None)
     return bool(has_code and project.codebase.is_whole and not agent.may_have_more_components)
-
-
-def _is_called(project: Project, method: str) -> bool:
-    in_code = project.codebase.containing(rf"{method}\b")
-    return bool(in_code) or _is_called_unseen(project, method)
 
 
 def _is_called_unseen(project: Project, method: str) -> bool:
@@ -102,19 +168,20 @@ def _is_called_unseen(project: Project, method: str) -> bool:
     return method in project.event_methods or by_name or codebase.library_mentions(method)
 
 
-def check_episode_begin(agent: Agent, script: Script) -> Iterator[Finding]:
-    for ending in calls.endings_at_episode_begin(script):
-        route = " > ".join((*ending.route, ending.code))
-        yield RECURSIVE_EPISODE.finding(
-            f"{agent.script_name} ends the episode while it begins: {route}."
-            f" {'Unity' if ending.always else 'Whenever that line runs, Unity'} throws"
-            " 'OnEpisodeBegin called recursively'.",
-            "Only reset the agent in OnEpisodeBegin. End episodes where they are won or lost, such"
-            " as in OnActionReceived.",
-            ending.place,
-            behavior=agent.name,
-            severity=None if ending.always else Severity.WARNING,
-        )
+def check_reentry(agent: Agent, script: Script) -> Iterator[Finding]:
+    for callback, rule in _REENTERED.items():
+        for ending, always in lifecycle.endings_in(script, callback):
+            route = " > ".join((*ending.route, ending.code))
+            yield rule.finding(
+                f"{agent.script_name} ends the episode from {callback}, which that runs again:"
+                f" {route}. {'Unity' if always else 'Whenever that line runs, Unity'} throws"
+                f" '{callback} called recursively'.",
+                "End episodes where they are won or lost, such as in OnActionReceived or"
+                f" FixedUpdate, and never in {callback}.",
+                ending.place,
+                behavior=agent.name,
+                severity=None if always else Severity.WARNING,
+            )
 
 
 def check_episode_end(project: Project, agent: Agent) -> Iterator[Finding]:
@@ -127,6 +194,7 @@ def check_episode_end(project: Project, agent: Agent) -> Iterator[Finding]:
         "Set the agent's Max Step, or call EndEpisode when it succeeds or fails.",
         agent.component.place("MaxStep", "maxStep"),
         behavior=agent.name,
+        cause=agent.name,
     )
 
 
@@ -151,54 +219,3 @@ def _may_end(project: Project, agent: Agent) -> bool:
         for source in codebase.containing(*_REMOVES_SOMETHING)
         if not (own and source in own.sources) and not is_other_agent(source)
     )
-
-
-def check_time_scale(
-    project: Project, training: Sequence[SceneOrPrefab] | Selection
-) -> Iterator[Finding]:
-    codebase = project.codebase
-    training = training.training if isinstance(training, Selection) else training
-    writers = set(codebase.containing(r"timeScale\s*[-+*/]?=(?!=)"))
-    if not writers or not training:
-        return
-    present = sorted({path for stage in training for path in stage.scripts})
-    elsewhere = sorted(source.file.path for source in writers)
-    for path in dict.fromkeys(present + elsewhere):
-        cls = codebase.class_in(path)
-        if cls is None or not cls.parses or writers.isdisjoint(cls.sources):
-            continue
-        if cls.has("IsCommunicatorOn"):  # it knows when a trainer is in charge
-            continue
-        for write in calls.time_scale_writes(Script(codebase, cls)):
-            where = "" if path in present else " It is in no scene that this config trains."
-            yield TIME_SCALE_OVERWRITTEN.finding(
-                f"{cls.name} runs `{write.code}` from {write.route[0]}. That can replace the"
-                f" trainer's time scale, so that --time-scale has no effect.{where}",
-                "Remove it, or run it only if `!Academy.Instance.IsCommunicatorOn`.",
-                write.place,
-                severity=Severity.INFO if where else None,
-            )
-
-
-def check_parameters(project: Project, parameters: Mapping[str, Place | None]) -> Iterator[Finding]:
-    codebase = project.codebase
-    if (
-        not parameters
-        or not codebase.is_whole
-        or codebase.library_mentions("EnvironmentParameters")
-    ):
-        return
-    read = calls.parameters_read(codebase)
-    for name, place in parameters.items():
-        if read is None or name in read:
-            continue
-        similar = nearest(name, read - set(parameters))
-        call = f'Academy.Instance.EnvironmentParameters.GetWithDefault("{name}", 0f)'
-        yield UNREAD_PARAMETER.finding(
-            f"No script reads the environment parameter {name}, so its lessons or samples change"
-            " nothing in the game.",
-            f'A script reads "{similar}". Spell the two alike.'
-            if similar
-            else f"Read it when an episode begins, with {call}, or remove it from the config.",
-            place,
-        )

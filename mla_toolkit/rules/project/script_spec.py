@@ -1,15 +1,21 @@
-"""An agent's script against its Behavior Parameters."""
+"""What an agent's script observes, against the sizes that its components declare."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 
+from mla_toolkit.config.package_versions import CHANNELS_LAST, declares_channels_last
 from mla_toolkit.findings import Finding, Rule, Severity
-from mla_toolkit.places import Place
-from mla_toolkit.rules.behavior.actions import SINGLE_CHOICE_BRANCH
+from mla_toolkit.plain_text import counted
+from mla_toolkit.rules.config.wording import listed
+from mla_toolkit.rules.image_order import WRONG_SHAPE_ORDER
+from mla_toolkit.specs import ObservationSpec, SensorKind
+from mla_toolkit.unity.image_faults import Cause, image_fault, shape_order_help
 from mla_toolkit.unity.project.agent import Agent
-from mla_toolkit.unity.scripts.actions import CONTINUOUS, DISCRETE, ActionUse
-from mla_toolkit.unity.scripts.observations import Count
-from mla_toolkit.unity.scripts.thresholds import edge_thresholds
+from mla_toolkit.unity.scripts.counts import Counts
+from mla_toolkit.unity.scripts.frame import Script
+from mla_toolkit.unity.scripts.observations import count_observations
+from mla_toolkit.unity.scripts.sensors import ImageShape, buffer_appends, image_shapes
 
 OBSERVATION_COUNT = Rule(
     "observation-count-mismatch",
@@ -18,157 +24,166 @@ OBSERVATION_COUNT = Rule(
     "Unity cuts the values to Space Size or pads them with zeros, with a warning in its own log."
     " Python never knows. Too many is an error, as the policy does not see the rest, and too few a"
     " warning. A float, int or bool is 1 value, a Vector2 2, a Vector3 3 and a Quaternion 4. The"
-    " rule is silent unless every path through the method adds the same known number.",
+    " rule fires only if no path through the method can add Space Size values.",
 )
-ACTION_INDEX = Rule(
-    "action-index-out-of-range",
+BUFFER_WIDTH = Rule(
+    "buffer-sensor-width",
     Severity.ERROR,
-    "A script uses an action that Behavior Parameters does not declare.",
-    "Indices count from 0, so 2 continuous actions are [0] and [1]. Unity throws an"
-    " IndexOutOfRangeException each time, and the rest of the method does not run. In Heuristic,"
-    " which training does not call, it is a warning.",
-)
-UNREAD_ACTION = Rule(
-    "unread-action",
-    Severity.WARNING,
-    "Behavior Parameters declares an action that the script never reads.",
-    "The policy spends effort on an action that does nothing. A discrete branch that nothing reads"
-    " is usually the one that the Inspector adds by default, which is then said in that branch's"
-    " single-choice-branch finding. The rule is silent where the script computes an index or hands"
-    " the actions to code that is not followed.",
-)
-_CONFIRMATION = "That confirms that the branch is left over from the Inspector's default."
-UNREACHABLE_THRESHOLD = Rule(
-    "unreachable-action-threshold",
-    Severity.WARNING,
-    "A continuous action is compared with a threshold at or beyond -1 or 1.",
-    "PPO and POCA clip their actions, so they often give exactly -1 or 1. SAC squashes them with a"
-    " tanh, which only approaches those, so `action >= 1f` works until the trainer becomes SAC."
-    " A threshold beyond the range is out of every trainer's reach.",
+    "A script gives a Buffer Sensor more or fewer values than its Observable Size.",
+    "Each call of AppendObservation describes one entity, with exactly Observable Size values."
+    " Otherwise Unity throws 'The BufferSensor was expecting an observation of size ...', and the"
+    " step is lost.",
 )
 
-_SQUASHING = ("sac", "hardened_sac")
-_MOST_LISTED = 8
+_MOST_LISTED = 4
+_SPACE_SIZE = "Behavior Parameters > Vector Observation > Space Size"
+_CHANNELS = re.compile(r"channel|^c$", re.IGNORECASE)
+_SIDE = re.compile(r"height|width|rows|col(?:umn)?s|resolution|^[hw]$", re.IGNORECASE)
 
 
-def check_observations(agent: Agent, count: Count) -> Iterator[Finding]:
-    size, added = agent.vector_size, count.values
-    if added == size:
+def check_observations(agent: Agent, script: Script) -> Iterator[Finding | str]:
+    observed = count_observations(script)
+    size, counts = agent.vector_size, observed.counts
+    if counts.only == size or (size == 0 and observed.may_add_nothing):
         return
-    if size == 0:
-        outcome = "With Space Size 0 the sensor is null, so Unity throws a NullReferenceException."
-    elif added > size:
-        outcome = f"Unity drops the last {_values(added - size)}, and the policy never sees them."
-    else:
-        outcome = f"Unity pads the other {_values(size - added)} with zeros."
-    does = (
-        f"CollectObservations adds {_values(added)}"
-        if count.place
-        else f"{agent.script_name} does not override CollectObservations, so it adds no values"
-    )
-    where = f" ({agent.vector_place})" if count.place else ""
+    if size in counts:
+        rough = replace(counts, step=1) if counts.step else counts
+        told = "" if counts.step and 0 in counts.values else f" It adds {_told(rough)}."
+        yield f"The Space Size of {agent.script_name} ({size}), as {counts.doubt}.{told}"
+        return
+    does = f"{agent.script_name} does not override CollectObservations, so it adds no values"
+    where = ""
+    if observed.place:
+        does, where = f"CollectObservations adds {_told(counts)}", f" ({agent.vector_place})"
+    why = "" if counts.only is not None else f" The count varies, as {counts.doubt}."
+    if observed.settings:
+        why += f" It was counted with the Inspector's {listed(observed.settings[:_MOST_LISTED])}."
     yield OBSERVATION_COUNT.finding(
-        f"{does}, and the Space Size of '{agent.owner}' is {size}{where}. {outcome}",
-        f"Set Behavior Parameters > Vector Observation > Space Size to {added}.",
-        count.place or agent.vector_place,
+        f"{does}, and the Space Size of '{agent.owner}' is {size}{where}."
+        f" {_outcome(counts, size)}{why}",
+        _space_size_fix(counts),
+        observed.place or agent.vector_place,
         behavior=agent.name,
-        severity=None if added > size else Severity.WARNING,
+        severity=None if min(counts.values) > size else Severity.WARNING,
+        cause=(counts.values, counts.step, size),
     )
 
 
-def check_indices(agent: Agent, use: ActionUse, in_heuristic: bool) -> Iterator[Finding]:
-    for kind, (size, noun, field) in _declared(agent).items():
-        beyond = [
-            a for a in use.accesses if a.kind == kind and a.certain and not 0 <= a.index < size
-        ]
-        if not beyond:
-            continue
-        worst = max(beyond, key=lambda access: access.index)
-        when = (
-            "when the agent is played by hand" if in_heuristic else "at every step that gets there"
-        )
-        raising = f"Set Behavior Parameters > Actions > {field} to {worst.index + 1}, or correct"
-        yield ACTION_INDEX.finding(
-            f"{worst.frame.method.name} uses {kind}[{worst.index}], and '{agent.owner}' has {size}"
-            f" {noun} ({_place(agent, kind)}). Unity throws an IndexOutOfRangeException {when}.",
-            f"{raising if worst.index >= 0 else 'Correct'} the index: the first action is [0].",
-            worst.place,
-            behavior=agent.name,
-            severity=Severity.WARNING if in_heuristic else None,
-        )
+def _told(counts: Counts) -> str:
+    values = sorted(counts.values)
+    if counts.step > 1 and len(values) == 1:
+        fixed = f"{counted(values[0], 'value')} plus " if values[0] else ""
+        return f"{fixed}a multiple of {counts.step} values"
+    if counts.step:
+        return f"at least {counted(values[0], 'value')}"
+    last = counted(values[-1], "value")
+    if len(values) > _MOST_LISTED:
+        return f"from {values[0]:,} to {last}"
+    return f"{', '.join(map(str, values[:-1]))} or {last}" if values[:-1] else last
 
 
-def with_confirmations_joined(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """A left-over branch that the script never reads is one cause, so it gives one finding."""
-    joined: list[Finding | None] = list(findings)
-    confirming = {f.place: at for at, f in enumerate(findings) if f.message.endswith(_CONFIRMATION)}
-    for at, finding in enumerate(findings):
-        if finding.rule == SINGLE_CHOICE_BRANCH.name and finding.place in confirming:
-            other = confirming[finding.place]
-            joined[at] = replace(finding, message=f"{finding.message} {findings[other].message}")
-            joined[other] = None
-    return tuple(finding for finding in joined if finding)
-
-
-def check_unread(agent: Agent, use: ActionUse) -> Iterator[Finding]:
-    for kind, (size, noun, field) in _declared(agent).items():
-        read = {access.index for access in use.accesses if access.kind == kind}
-        # An index beyond the end has its own finding, and is the likely cause of a gap.
-        if kind in use.untraced or len(read) >= size or not all(0 <= i < size for i in read):
-            continue
-        unread = [
-            index for index in range(min(size, len(read) + _MOST_LISTED)) if index not in read
-        ]
-        listed = ", ".join(f"[{index}]" for index in unread)
-        listed += " and more" * (len(read) + len(unread) < size)
-        left_over = kind == DISCRETE and not read and agent.actions.branches == (1,)
-        outcome = _CONFIRMATION if left_over else "The policy explores choices that do nothing."
-        renumber = "" if unread[0] == len(read) else " and close the gap in the indices"
-        yield UNREAD_ACTION.finding(
-            f"'{agent.owner}' has {size} {noun}, and {agent.script_name} never reads"
-            f" {kind}{listed}. {outcome}",
-            f"Set Behavior Parameters > Actions > {field} to {len(read)}{renumber}"
-            + ("." if left_over else ", or use the action in OnActionReceived."),
-            _place(agent, kind),
-            behavior=agent.name,
-        )
-
-
-def check_thresholds(agent: Agent, use: ActionUse, trainer: str | None) -> Iterator[Finding]:
-    for threshold in edge_thresholds(use):
-        if threshold.met_by_clipping and trainer not in _SQUASHING:
-            continue
-        why = (
-            f"PPO's clipping reaches -1 and 1, but {agent.name} trains with {trainer}, whose tanh"
-            " does not"
-            if threshold.met_by_clipping
-            else "Actions stay within -1 and 1, under PPO's clipping and SAC's tanh alike"
-        )
-        yield UNREACHABLE_THRESHOLD.finding(
-            f"`{threshold.comparison}` tests continuous action {threshold.index} of"
-            f" '{agent.owner}'. {why}, so in practice the outcome never changes.",
-            "Use a threshold inside the range, such as 0.5, or make this choice a discrete branch.",
-            threshold.place,
-            behavior=agent.name,
-        )
-
-
-def _declared(agent: Agent) -> dict[str, tuple[int, str, str]]:
-    """For each kind of action: how many there are, what they are called, and the field's label."""
-    continuous, branches = agent.actions.continuous, len(agent.actions.branches)
-    return {
-        CONTINUOUS: (
-            continuous,
-            "continuous action" + "s" * (continuous != 1),
-            "Continuous Actions",
-        ),
-        DISCRETE: (branches, "discrete branch" + "es" * (branches != 1), "Discrete Branches"),
-    }
-
-
-def _place(agent: Agent, kind: str) -> Place:
-    return agent.actions.place if kind == DISCRETE else agent.actions.continuous_place
+def _outcome(counts: Counts, size: int) -> str:
+    least, most = min(counts.values), max(counts.values)
+    at_least = "at least " if counts.only is None else ""
+    if size == 0:
+        return "With Space Size 0 the sensor is null, so Unity throws a NullReferenceException."
+    if least > size:
+        dropped = _values(least - size)
+        return f"Unity drops {at_least}the last {dropped}, which the policy never sees."
+    if most < size and not counts.step:
+        other = _values(size - most)
+        return f"Unity pads {at_least}the other {other} with zeros."
+    return (
+        "The two never match, so at every decision Unity cuts the values or pads them with zeros."
+    )
 
 
 def _values(count: int) -> str:
-    return f"{count} value{'s' * (count != 1)}"
+    """To follow "the last" or "the other"."""
+    return "value" if count == 1 else counted(count, "value")
+
+
+def _space_size_fix(counts: Counts) -> str:
+    if counts.only is not None:
+        return f"Set {_SPACE_SIZE} to {counts.only}."
+    if counts.step:
+        return (
+            f"Set {_SPACE_SIZE} to the full count, which the warning in Unity's Console gives. For"
+            " a list whose length changes, use a Buffer Sensor."
+        )
+    return (
+        "Add as many values on every path, with zeros for what is absent, so that each keeps its"
+        f" position. Then set {_SPACE_SIZE} to {max(counts.values)}."
+    )
+
+
+def check_buffer_widths(agent: Agent, script: Script) -> Iterator[Finding | str]:
+    buffers = [sensor for sensor in agent.sensors if sensor.spec.kind is SensorKind.ENTITIES]
+    if not buffers:
+        return
+    appends = list(buffer_appends(script))
+    if not appends:
+        yield (
+            f"The Observable Size of the Buffer Sensor of '{agent.owner}', as no callback of"
+            f" {agent.script_name} calls AppendObservation."
+        )
+    widths = sorted({sensor.spec.shape[1] for sensor in buffers})
+    may_lack_one = len({append.sensor for append in appends}) > len(buffers)
+    for append in appends:
+        counts = append.counts
+        if counts.only in widths or (may_lack_one and append.is_conditional):
+            continue
+        if any(width in counts for width in widths):
+            yield f"The Observable Size of the Buffer Sensor of '{agent.owner}', as {counts.doubt}."
+            continue
+        needed = "the array's length" if counts.only is None else counts.only
+        yield BUFFER_WIDTH.finding(
+            f"{append.reached.route[-1]} appends {_told(counts)} to a Buffer Sensor, and the"
+            f" Observable Size on '{agent.owner}' is {' or '.join(map(str, widths))}"
+            f" ({buffers[0].place}). Unity throws 'The BufferSensor was expecting an observation of"
+            " size ...' at that line.",
+            f"Set Buffer Sensor > Observable Size to {needed}.",
+            append.reached.place,
+            behavior=agent.name,
+            cause=(counts.values, *widths),
+        )
+
+
+def check_image_shapes(agent: Agent, sensor: Script, package: str | None) -> Iterator[Finding]:
+    """`sensor` is a custom sensor component of the agent."""
+    if package is None:
+        return
+    is_last = declares_channels_last(package)
+    for shape in image_shapes(sensor):
+        if problem := _by_names(shape, package, is_last) or _by_sizes(shape, package, is_last):
+            yield WRONG_SHAPE_ORDER.finding(
+                f"Sensor {sensor.cls.name} of {agent.name} {problem}",
+                shape_order_help(package),
+                shape.reached.place,
+                behavior=agent.name,
+                severity=None if _by_names(shape, package, is_last) else Severity.WARNING,
+            )
+
+
+def _by_names(shape: ImageShape, package: str, is_last: bool) -> str | None:
+    expected, misplaced = (
+        shape.names[i].rpartition(".")[2] for i in ((2, 0) if is_last else (0, 2))
+    )
+    is_channels = _CHANNELS.search(misplaced) and not _SIDE.search(misplaced)
+    is_side = _SIDE.search(expected) and not _CHANNELS.search(expected)
+    if not (is_channels and is_side):
+        return None
+    order = "(height, width, channels)" if is_last else "(channels, height, width)"
+    return (
+        f"declares its shape as ({', '.join(shape.names)}), and package {package} reads that as"
+        f" {order}. Its dimensions are in the wrong order."
+    )
+
+
+def _by_sizes(shape: ImageShape, package: str, is_last: bool) -> str | None:
+    sizes = tuple(size for size in shape.sizes if size and size > 0)
+    if len(sizes) != len(shape.sizes) or _CHANNELS.search(shape.names[2 if is_last else 0]):
+        return None
+    declared = ObservationSpec("", sizes, properties=CHANNELS_LAST if is_last else None)
+    fault = image_fault(declared, package)
+    return fault.problem if fault and fault.cause is Cause.SHAPE_ORDER else None

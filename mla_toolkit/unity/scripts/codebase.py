@@ -10,12 +10,13 @@ from pathlib import Path
 from mla_toolkit.unity.scripts import syntax
 from mla_toolkit.unity.scripts.declarations import Field, Method, TypePart, declared_types
 from mla_toolkit.unity.scripts.source import MOST_CHARACTERS, ScriptFile
+from mla_toolkit.unity.scripts.tree import Node
 from mla_toolkit.unity.text_file import TextFile, UnreadableFile, read_bytes
 
 AGENT = "Agent"
 
 _DECLARATIONS = [re.compile(rf"{keyword}\s+(\w+)") for keyword in ("class", "struct", "enum")]
-_ASSIGNMENT = r"(?:[-+*/%|&^?]|<<|>>|\?\?)?=(?![=>])"
+Mention = tuple[Method, Node]  # `name` or `a.name`, and the member that it stands in
 
 
 class Class:
@@ -36,21 +37,24 @@ class Class:
 
     @property
     def parses(self) -> bool:
-        return not any(source.root.has_error for source in self.sources)
+        return all(source.parses for source in self.sources)
 
     def has(self, pattern: str) -> bool:
         return any(source.has(pattern) for source in self.sources)
 
+    @property
+    def is_enum(self) -> bool:
+        return self.parts[0].node.type == "enum_declaration"
+
     def field(self, name: str) -> Field | None:
         for ancestor in self.lineage:
-            if found := [f for part in ancestor.parts for f in part.fields if f.name == name]:
+            if found := ancestor._fields.get(name):
                 return found[0] if len(found) == 1 else None  # two: the branches of an #if
         return None
 
     def methods(self, name: str) -> list[Method]:
         """Those of this name, the most derived first."""
-        parts = (part for ancestor in self.lineage for part in ancestor.parts)
-        return [method for part in parts for method in part.methods if method.name == name]
+        return [method for ancestor in self.lineage for method in ancestor._methods.get(name, ())]
 
     def override(self, name: str) -> Method | None:
         """The method that runs when the base class calls its virtual `name`."""
@@ -58,6 +62,28 @@ class Class:
 
     def declaring(self, part: TypePart) -> "Class":
         return next((ancestor for ancestor in self.lineage if part in ancestor.parts), self)
+
+    def inherits(self, part: TypePart) -> bool:
+        return any(part in ancestor.parts for ancestor in self.lineage)
+
+    def mentions(self, name: str) -> list[Mention]:
+        """Where its own and inherited code uses a member of this name, of any object."""
+        found = (each for source in self.sources for each in self.codebase.mentions(source, name))
+        return [(method, node) for method, node in found if self.inherits(method.owner)]
+
+    @cached_property
+    def _fields(self) -> dict[str, list[Field]]:
+        fields = defaultdict(list)
+        for field in (field for part in self.parts for field in part.fields):
+            fields[field.name].append(field)
+        return fields
+
+    @cached_property
+    def _methods(self) -> dict[str, list[Method]]:
+        methods = defaultdict(list)
+        for method in (method for part in self.parts for method in part.methods):
+            methods[method.name].append(method)
+        return methods
 
 
 class Codebase:
@@ -67,6 +93,8 @@ class Codebase:
         self._types: dict[ScriptFile, list[TypePart]] = {}
         self._classes: dict[tuple[str, str], Class | None] = {}
         self._matches: dict[tuple[str, ...], list[ScriptFile]] = {}
+        self._mentions: dict[ScriptFile, dict[str, list[Mention]]] = {}
+        self._parts: dict[str, list[TypePart]] = {}
 
     @property
     def is_whole(self) -> bool:
@@ -111,6 +139,8 @@ class Codebase:
         enclosing = [part for part in parts if inside.startswith(f"{part.namespace}.")]
         if enclosing:
             return self.class_of(max(enclosing, key=lambda part: len(part.namespace)))
+        if len({part.namespace for part in parts}) > 1:
+            parts = [part for part in parts if part.namespace[1:] in near.source.usings]
         return self.class_of(parts[0]) if len({part.namespace for part in parts}) == 1 else None
 
     def types_in(self, source: ScriptFile) -> list[TypePart]:
@@ -127,17 +157,19 @@ class Codebase:
                 self._classes[key] = Class(parts or [part], self._base_of(parts), self)
         return self._classes[key]
 
-    def is_never_assigned(self, field: Field, owner: Class) -> bool:
-        """Whether nothing but its initializer assigns to anything of this field's name."""
-        name = re.escape(field.name)
-        pattern = (
-            rf"\b{name}\s*(?:{_ASSIGNMENT}|\+\+|--|(?:,\s*[\w.]+\s*)*\)\s*=(?![=>]))"
-            rf"|(?:\+\+|--|\bref\s|\bout\s)\s*(?:\w+\.)*{name}\b"
-        )
-        shared = syntax.modifiers(field.declaration) & {"public", "internal", "protected"}
-        sources = self.containing(name) if shared else owner.sources
-        writes = sum(len(re.findall(pattern, source.code)) for source in sources)
-        return writes <= (field.initializer is not None)
+    def mentions(self, source: ScriptFile, name: str) -> list[Mention]:
+        """Where a file uses a field, property or method of this name, of any object."""
+        if source not in self._mentions:
+            found: dict[str, list[Mention]] = defaultdict(list)
+            for member in (each for part in self.types_in(source) for each in part.code):
+                for word, nodes in member.names.members.items():
+                    found[word] += [(member, node) for node in nodes]
+            self._mentions[source] = found
+        return self._mentions[source].get(name, [])
+
+    def others_using(self, name: str, but: Sequence[ScriptFile]) -> list[ScriptFile]:
+        """The files that may use a name. Quick, since it does not tell code from comments."""
+        return [s for s in self._own.values() if s not in but and name in s.file.text]
 
     def _base_of(self, parts: Sequence[TypePart]) -> Class | str:
         firsts = [(part, part.bases[0]) for part in parts if part.bases]
@@ -150,8 +182,10 @@ class Codebase:
         return ""
 
     def _parts_named(self, name: str) -> list[TypePart]:
-        sources = self._declarers.get(name, ())
-        return [part for source in sources for part in self.types_in(source) if part.name == name]
+        if name not in self._parts:
+            parts = (part for s in self._declarers.get(name, ()) for part in self.types_in(s))
+            self._parts[name] = [part for part in parts if part.name == name]
+        return self._parts[name]
 
     @cached_property
     def _declarers(self) -> dict[str, list[ScriptFile]]:

@@ -6,38 +6,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from mla_toolkit.places import Place
 from mla_toolkit.unity.scripts import syntax
+from mla_toolkit.unity.scripts.names import Local, Names
 from mla_toolkit.unity.scripts.source import ScriptFile
 from mla_toolkit.unity.scripts.syntax import child, children, kind_of, part, text
-
-if TYPE_CHECKING:
-    from tree_sitter import Node
+from mla_toolkit.unity.scripts.tree import Node
 
 _TYPES = frozenset({"class_declaration", "struct_declaration", "enum_declaration"})
 _NAMESPACES = frozenset({"namespace_declaration", "file_scoped_namespace_declaration"})
-_SCOPES = syntax.FUNCTIONS | {
-    "block",
-    "for_statement",
-    "foreach_statement",
-    "method_declaration",
-    "switch_body",
+# The statements that each jump ends, the farthest jumps first.
+_JUMPS: dict[str, frozenset[str]] = {
+    "return_statement": frozenset(),
+    "throw_statement": frozenset(),
+    "goto_statement": frozenset(),
+    "yield_statement": frozenset(),
+    "continue_statement": syntax.LOOPS,
+    "break_statement": syntax.LOOPS | {"switch_statement"},
 }
-_DECLARING = frozenset(
-    {
-        "variable_declarator",
-        "parameter",
-        "parameter_list",  # holds the name of a `params` parameter
-        "declaration_expression",
-        "declaration_pattern",
-        "parenthesized_variable_designation",
-        "tuple_pattern",
-        "catch_declaration",
-        "local_function_statement",
-    }
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,51 +32,46 @@ class Field:
     """A field or a property."""
 
     name: str
-    owner: TypePart
-    declaration: Node
+    member: Method  # its declaration, in which the initializer is evaluated
     type: Node | None
-    initializer: Node | None
+    initializer: Node | None  # or the one expression that a property returns
 
     @property
-    def is_property(self) -> bool:
-        return self.declaration.type == "property_declaration"
-
-    @property
-    def is_serialized(self) -> bool:
-        modifiers, attributes = (
-            syntax.modifiers(self.declaration),
-            syntax.attributes(self.declaration),
-        )
-        unsaved = modifiers & {"const", "static", "readonly"} or "NonSerialized" in attributes
-        if unsaved or self.is_property:
-            return False
-        return "public" in modifiers or "SerializeField" in attributes
-
-
-@dataclass(frozen=True, eq=False)
-class Local:
-    """A local variable or a parameter."""
-
-    name: Node
-    scope: Node
+    def owner(self) -> TypePart:
+        return self.member.owner
 
     @property
     def declaration(self) -> Node:
-        return self.name.parent or self.name
+        return self.member.node
 
     @property
-    def initializer(self) -> Node | None:
-        declared = self.declaration
-        return syntax.initializer(declared) if declared.type == "variable_declarator" else None
+    def is_computed(self) -> bool:
+        """Whether this is a property with a getter of its own."""
+        return _getter(self.declaration) is not None
+
+    @property
+    def is_serialized(self) -> bool:
+        modifiers, attributes = self.member.modifiers, syntax.attributes(self.declaration)
+        if modifiers & {"const", "static", "readonly"} or "NonSerialized" in attributes:
+            return False
+        is_field = self.declaration.type == "field_declaration"
+        return "SerializeField" in attributes or (is_field and "public" in modifiers)
+
+    @property
+    def saved_name(self) -> str:
+        is_field = self.declaration.type == "field_declaration"
+        return self.name if is_field else f"<{self.name}>k__BackingField"
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
+    """A method, or another member that holds code. Only methods have a name."""
+
     name: str
     owner: TypePart
     node: Node
 
-    @property
+    @cached_property
     def body(self) -> Node | None:
         return part(self.node, "body")
 
@@ -105,72 +87,61 @@ class Method:
 
     @cached_property
     def signature(self) -> tuple[str, ...]:
-        return tuple(syntax.simple_name(part(each, "type")) for each in self.parameters)
+        """The parameters' types, without their namespaces."""
+        spelled = (text(part(each, "type")).replace(" ", "") for each in self.parameters)
+        return tuple(name.rpartition(".")[2] for name in spelled)
+
+    @property
+    def is_extension(self) -> bool:
+        return bool(self.parameters) and "this" in syntax.modifiers(self.parameters[0])
+
+    @property
+    def is_coroutine(self) -> bool:
+        return "async" in self.modifiers or bool(self.nodes("yield_statement"))
 
     @property
     def place(self) -> Place:
         return self.owner.source.place(part(self.node, "name") or self.node)
 
-    @cached_property
-    def exits(self) -> list[Node]:
-        """The statements at which it may stop before its end."""
-        kinds = ("return_statement", "throw_statement", "goto_statement", "yield_statement")
-        return syntax.jumps(self.node, kinds)
+    def nodes(self, kind: str) -> list[Node]:
+        """Those of one kind in its own code, which leaves out lambdas and local functions."""
+        return self._by_kind.get(kind, [])
 
     @cached_property
-    def inferred(self) -> dict[Local, str | None]:
-        """The types of its `var` locals, as they are worked out."""
-        return {}
+    def leaving(self) -> set[Node]:
+        """The statements that a return, break or the like may leave before their end."""
+        found: set[Node] = set()
+        for kind, targets in _JUMPS.items():
+            for node in self.nodes(kind):
+                while node.parent and node not in found and node.type not in targets:
+                    found.add(node)
+                    node = node.parent
+        return found
 
     def takes(self, count: int) -> bool:
         required = sum(syntax.operator(each) != "=" for each in self.parameters)
         variadic = part(part(self.node, "parameters"), "name") is not None
         return required <= count and (variadic or count <= len(self.parameters))
 
-    def local(self, use: Node) -> Local | None:
-        """The local or parameter that an identifier refers to."""
-        visible = [v for v in self._names[0].get(text(use), ()) if syntax.contains(v.scope, use)]
-        return max(visible, key=lambda variable: variable.scope.start_byte, default=None)
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.node)
+
+    def local(self, name: Node) -> Local | None:
+        """The local or parameter that an identifier declares or refers to."""
+        return self.names.locals.get(name)
 
     def uses(self, name: Node) -> list[Node]:
         """Every use of the variable that `name` declares or refers to, in source order."""
-        return self._uses.get((text(name), self.local(name)), [])
+        local = self.local(name)
+        return local.uses if local else []
 
     @cached_property
-    def _uses(self) -> dict[tuple[str, Local | None], list[Node]]:
-        uses = defaultdict(list)
-        for name, nodes in self._names[1].items():
-            for node in nodes:
-                uses[name, self.local(node)].append(node)
-        return uses
-
-    @cached_property
-    def _names(self) -> tuple[dict[str, list[Local]], dict[str, list[Node]]]:
-        declared, used = defaultdict(list), defaultdict(list)
-        for node in syntax.walk(self.node):
-            if node.type not in ("identifier", "implicit_parameter") or not node.parent:
-                continue
-            if _declares(node, node.parent):
-                declared[text(node)].append(Local(node, _scope(node.parent)))
-            elif part(node.parent, "name") != node:
-                used[text(node)].append(node)
-        return declared, used
-
-
-def _declares(name: Node, parent: Node) -> bool:
-    if parent.type == "foreach_statement":
-        return part(parent, "left") == name
-    named = parent.type in _DECLARING and name in parent.children_by_field_name("name")
-    return named or name.type == "implicit_parameter"
-
-
-def _scope(declaration: Node) -> Node:
-    node = declaration
-    if node.type == "local_function_statement" and node.parent:
-        node = node.parent
-    while node.type not in _SCOPES and node.parent:
-        node = node.parent
-    return node
+    def _by_kind(self) -> dict[str, list[Node]]:
+        nodes = defaultdict(list)
+        for node in syntax.walk(self.node, skip=syntax.FUNCTIONS):
+            nodes[node.type].append(node)
+        return nodes
 
 
 class TypePart:
@@ -179,31 +150,67 @@ class TypePart:
     def __init__(self, source: ScriptFile, node: Node, namespace: str) -> None:
         self.source, self.node, self.namespace = source, node, namespace
         self.name = text(part(node, "name"))
-        self.members = children(part(node, "body"))
+
+    @cached_property
+    def members(self) -> list[Node]:
+        return children(part(self.node, "body"))
 
     @property
     def bases(self) -> list[Node]:
         return children(child(self.node, "base_list"))
 
+    @property
+    def type_parameters(self) -> list[str]:
+        return [*map(syntax.simple_name, children(child(self.node, "type_parameter_list")))]
+
+    @cached_property
+    def code(self) -> list[Method]:
+        """Every member but the nested types."""
+        return [
+            Method(
+                text(part(node, "name")) if node.type == "method_declaration" else "", self, node
+            )
+            for node in self.members
+            if node.type not in _TYPES
+        ]
+
     @cached_property
     def methods(self) -> list[Method]:
-        nodes = [member for member in self.members if member.type == "method_declaration"]
-        return [Method(text(part(node, "name")), self, node) for node in nodes]
+        return [member for member in self.code if member.name]
 
     @cached_property
     def fields(self) -> list[Field]:
-        return [field for member in self.members for field in self._fields_in(member)]
+        return [field for member in self.code for field in _fields_in(member)]
 
-    def _fields_in(self, member: Node) -> Iterator[Field]:
-        if member.type == "property_declaration":
-            value = part(member, "value")
-            computed = children(value)[0] if kind_of(value) == "arrow_expression_clause" else None
-            yield Field(text(part(member, "name")), self, member, part(member, "type"), computed)
-        elif member.type == "field_declaration":
-            variables = child(member, "variable_declaration")
-            for each in children(variables)[1:]:
-                name, value = text(part(each, "name")), syntax.initializer(each)
-                yield Field(name, self, member, part(variables, "type"), value)
+
+def _fields_in(member: Method) -> Iterator[Field]:
+    node = member.node
+    if node.type == "property_declaration":
+        getter = _getter(node)
+        value = only_result(getter) if getter else part(node, "value")
+        yield Field(text(part(node, "name")), member, part(node, "type"), value)
+    elif node.type == "field_declaration":
+        variables = child(node, "variable_declaration")
+        for each in children(variables)[1:]:
+            name = text(part(each, "name"))
+            yield Field(name, member, part(variables, "type"), syntax.initializer(each))
+
+
+def _getter(declaration: Node) -> Node | None:
+    if arrow := child(declaration, "arrow_expression_clause"):
+        return arrow
+    for accessor in children(part(declaration, "accessors")):
+        if any(each.type == "get" for each in accessor.children):
+            return part(accessor, "body")
+    return None
+
+
+def only_result(body: Node | None) -> Node | None:
+    """The `x` of `=> x` or `{ return x; }`."""
+    if kind_of(body) == "block" and len(children(body)) == 1:
+        body = child(body, "return_statement")
+    is_result = kind_of(body) in ("arrow_expression_clause", "return_statement")
+    return next(iter(children(body)), None) if is_result else None
 
 
 def declared_types(source: ScriptFile) -> list[TypePart]:
@@ -211,11 +218,12 @@ def declared_types(source: ScriptFile) -> list[TypePart]:
     pending = [(source.root, "")]
     for parent, namespace in pending:
         for node in children(parent):
+            if node.type not in _TYPES and node.type not in _NAMESPACES:
+                continue
             inner = f"{namespace}.{text(part(node, 'name'))}"
             if node.type in _TYPES:
                 found.append(TypePart(source, node, namespace))
-            if node.type in _TYPES or node.type in _NAMESPACES:
-                pending.append((part(node, "body") or node, inner))
+            pending.append((part(node, "body") or node, inner))
             if node.type == "file_scoped_namespace_declaration":
                 namespace = inner
     return found

@@ -2,169 +2,160 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 from mla_toolkit.places import Place
 from mla_toolkit.unity.scripts import syntax
-from mla_toolkit.unity.scripts.constants import array_length, constant, integer
-from mla_toolkit.unity.scripts.frame import Frame, Script
-from mla_toolkit.unity.scripts.static_types import type_of
-from mla_toolkit.unity.scripts.syntax import children, kind_of, part, text
-from mla_toolkit.unity.scripts.unity_api import SCALAR
+from mla_toolkit.unity.scripts.constants import integer, parameter_for
+from mla_toolkit.unity.scripts.counts import NOTHING, Counts, Doubt
+from mla_toolkit.unity.scripts.frame import Frame, Script, remembered
+from mla_toolkit.unity.scripts.lists import item_counts, rounds
+from mla_toolkit.unity.scripts.names import Local
+from mla_toolkit.unity.scripts.paths import Paths
+from mla_toolkit.unity.scripts.static_types import SCALAR, SCALARS, type_of
+from mla_toolkit.unity.scripts.syntax import part
+from mla_toolkit.unity.scripts.tree import Node
 
-if TYPE_CHECKING:
-    from tree_sitter import Node
-
-_SIZES = {SCALAR: 1, "Vector2": 2, "Vector3": 3, "Quaternion": 4}
-_RETURN = "return_statement"
-_LEAVING_A_LOOP = ("break_statement", "continue_statement", _RETURN)
-_MOST_PATHS = 64
+_SIZES = {SCALAR.name: 1, "Vector2": 2, "Vector3": 3, "Quaternion": 4, "RaycastHit2D": 1}
+_ONLY_ASKING = ("ObservationSize", "GetObservationSpec", "GetName")
+_CLEARING = ("Reset", "Update")
 
 
 @dataclass(frozen=True)
-class Count:
-    values: int
+class Observations:
+    counts: Counts
     place: Place | None  # of CollectObservations; None where the script does not override it
+    may_add_nothing: bool = False  # it can return at once, which `counts` leaves out
+    settings: tuple[str, ...] = ()  # the saved fields whose values were used
 
 
-class _Unsure(Exception):
-    pass
+class _Lost(Exception):
+    """Not even a least count can be told."""
+
+    def __init__(self, doubt: Doubt) -> None:
+        self.doubt = doubt
 
 
-def count_observations(script: Script) -> Count | None:
-    """None unless every path through the method adds the same, known number of values."""
+def count_observations(script: Script) -> Observations:
+    asked: dict[str, str | None] = {}
+
+    def saved(path: str) -> str | None:
+        return asked.setdefault(path, script.saved(path))
+
+    counted = _count(Script(script.codebase, script.cls, saved, script.links))
+    names = (path.rpartition("/")[2].removesuffix(".Array.size") for path in asked if asked[path])
+    return replace(counted, settings=tuple(dict.fromkeys(names)))
+
+
+def _count(script: Script) -> Observations:
     frame = script.entry("CollectObservations")
     if frame is None:
-        return Count(0, None)
+        return Observations(NOTHING, None)
+    method, sensor = frame.method, frame.parameter(0)
+    unknown = Doubt("{} is not followed", frame, part(method.node, "name") or method.node)
+    if sensor is None or frame.depends_on_symbols(method.node):
+        return Observations(Counts.any(unknown), method.place)
     try:
-        return Count(_Counter(frame, 0, {}).total(), frame.method.place)
-    except _Unsure:
+        paths = _Sensor(frame, sensor).paths
+        counts = paths.total(method.body)
+    except _Lost as lost:
+        return Observations(Counts.any(lost.doubt), method.place)
+    # `if (target == null) return;` is for a moment when there is nothing to see, and is no layout.
+    bails_out = paths.exits.returns.only == 0 and len(counts.values) > 1 and not counts.step
+    if bails_out:
+        counts = replace(counts, values=counts.values - {0})
+    expects_null = any(map(_allows_for_null, method.uses(sensor)))
+    return Observations(counts or Counts.any(unknown), method.place, bails_out or expects_null)
+
+
+def _allows_for_null(use: Node) -> bool:
+    return (
+        syntax.is_null_check(use) or syntax.kind_of(use.parent) == "conditional_access_expression"
+    )
+
+
+@remembered
+def _added_through(frame: Frame, parameter: Node) -> Counts | None:
+    return _Sensor(frame, parameter).paths.total(frame.method.body)
+
+
+class _Sensor:
+    """The sensor, as one method knows it."""
+
+    def __init__(self, frame: Frame, name: Node) -> None:
+        self._frame, method = frame, frame.method
+        for jump in method.nodes("goto_statement") + method.nodes("yield_statement"):
+            raise _Lost(Doubt("{} is not followed", frame, jump))
+        self._functions: dict[Local, Counts | None] = {}
+        self._uses = list(method.uses(name))
+        for use in self._uses:  # a local function that uses the sensor stands for it in turn
+            function = _enclosing_function(frame, use)
+            if function and function not in self._functions:
+                self._functions[function] = None
+                self._uses += function.uses
+        self.paths = Paths(frame, self._uses, self._added_by, rounds)
+
+    def _added_by(self, use: Node) -> Counts:
+        frame, local = self._frame, self._frame.method.local(use)
+        if local in self._functions and local and syntax.call_of(use):
+            return self._added_by_function(local)
+        if syntax.is_null_check(use):
+            return NOTHING
+        call = syntax.call_of(syntax.member_of(use)) or syntax.call_taking(use)
+        if syntax.is_written(use) or (call and syntax.called_name(call) in _CLEARING):
+            raise _Lost(Doubt("{} is not followed", frame, call or use.parent or use))
+        if call is None:
+            return Counts.any(Doubt("it passes the sensor on in {}", frame, use.parent or use))
+        if frame.reaches_the_package(call):
+            return NOTHING
+        added = _added_directly(frame, call) if syntax.receiver(call) is use else None
+        if (added is None or added.step) and (helper := parameter_for(frame, call, use)):
+            added = _added_through(*helper)
+        return added or Counts.any(Doubt("{} is not followed", frame, call))
+
+    def _added_by_function(self, function: Local) -> Counts:
+        if self._functions[function] is None:
+            doubt = Doubt("{} calls itself", self._frame, function.name)
+            self._functions[function] = Counts.any(doubt)
+            paths = Paths(self._frame, self._uses, self._added_by, rounds)
+            self._functions[function] = paths.total(part(function.declaration, "body"))
+        return self._functions[function] or NOTHING
+
+
+def _enclosing_function(frame: Frame, use: Node) -> Local | None:
+    if not frame.method.nodes("local_function_statement"):
         return None
+    node = use.parent
+    while node and node.type != "local_function_statement":
+        node = node.parent
+    name = part(node, "name")
+    return frame.method.local(name) if name else None
 
 
-class _Counter:
-    """Follows one method, keeping the set of counts that its paths have reached."""
-
-    def __init__(self, frame: Frame, index: int, totals: dict[object, int]) -> None:
-        sensor = frame.parameter(index)
-        if sensor is None or frame.depends_on_symbols(frame.method.node):
-            raise _Unsure
-        self._frame, self._totals = frame, totals
-        self._uses = frame.method.uses(sensor)
-        self._starts = [use.start_byte for use in self._uses]
-        self._returned: set[int] = set()
-
-    def total(self) -> int:
-        body = self._frame.method.body
-        if body is None or syntax.jumps(body, ("goto_statement", "yield_statement")):
-            raise _Unsure
-        if any(map(self._frame.depends_on_symbols, self._uses + syntax.jumps(body, (_RETURN,)))):
-            raise _Unsure
-        return _only(self._after(body, {0}) | self._returned)
-
-    def _uses_in(self, node: Node | None) -> list[Node]:
-        if node is None:
-            return []
-        first, last = (bisect_left(self._starts, at) for at in (node.start_byte, node.end_byte))
-        return self._uses[first:last]
-
-    def _after(self, node: Node | None, counts: set[int]) -> set[int]:
-        if node is None or not counts:
-            return counts
-        if len(counts) > _MOST_PATHS:
-            raise _Unsure
-        if node.type == "block":
-            for statement in children(node):
-                counts = self._after(statement, counts)
-            return counts
-        if node.type == "if_statement":
-            return self._after_if(node, counts)
-        if self._uses_in(node):
-            added = self._added_by(node)
-            return {count + added for count in counts}
-        if syntax.jumps(node, (_RETURN,)):
-            self._returned |= counts
-        return set() if node.type in (_RETURN, "throw_statement") else counts
-
-    def _after_if(self, node: Node, counts: set[int]) -> set[int]:
-        condition = part(node, "condition")
-        if self._uses_in(condition):
-            raise _Unsure
-        known = constant(self._frame, condition)
-        taken = self._after(part(node, "consequence"), counts) if known is not False else set()
-        skipped = self._after(part(node, "alternative"), counts) if known is not True else set()
-        return taken | skipped
-
-    def _added_by(self, node: Node) -> int:
-        if node.type in ("expression_statement", "arrow_expression_clause"):
-            return self._added_by_call(children(node)[0])
-        body = part(node, "body")
-        if body is None or len(self._uses_in(body)) != len(self._uses_in(node)):
-            raise _Unsure
-        if node.type == "for_statement":
-            rounds = _rounds(self._frame, node)
-        elif node.type == "foreach_statement":
-            rounds = array_length(self._frame, part(node, "right"))
-        else:
-            raise _Unsure
-        if rounds is None or syntax.jumps(body, _LEAVING_A_LOOP):
-            raise _Unsure
-        return rounds * _only(self._after(body, {0}))
-
-    def _added_by_call(self, call: Node) -> int:
-        uses, arguments = self._uses_in(call), syntax.arguments(call)
-        if call.type != "invocation_expression" or len(uses) != 1:
-            raise _Unsure
-        if syntax.receiver(call) == uses[0] and not syntax.has_named_arguments(call):
-            return _added(self._frame, syntax.called_name(call), arguments)
-        if self._frame.reaches_the_package(call):
-            return 0
-        helper = self._frame.enter(call)
-        if helper is None or uses[0] not in arguments:
-            raise _Unsure
-        key = (helper.method, index := arguments.index(uses[0]))
-        if key not in self._totals:
-            self._totals[key] = _Counter(helper, index, self._totals).total()
-        return self._totals[key]
+def _added_directly(frame: Frame, call: Node) -> Counts | None:
+    name, arguments = syntax.called_name(call), syntax.arguments(call)
+    if name in _ONLY_ASKING:
+        return NOTHING
+    if name == "AddOneHotObservation" and len(arguments) == 2:
+        is_swapped = syntax.text(part(arguments[0].parent, "name")) == "range"
+        size = arguments[0 if is_swapped else 1]
+        known = integer(frame, size)
+        doubt = Doubt("the value of {} is not known", frame, size)
+        return Counts.any(doubt) if known is None else Counts.of(max(0, known))
+    return (
+        _size_of(frame, arguments[0]) if name == "AddObservation" and len(arguments) == 1 else None
+    )
 
 
-def _only(counts: set[int]) -> int:
-    if len(counts) != 1:
-        raise _Unsure
-    return counts.pop()
-
-
-def _added(frame: Frame, method: str, arguments: list[Node]) -> int:
-    added = None
-    if method == "AddOneHotObservation" and len(arguments) == 2:
-        added = integer(frame, arguments[1])
-    elif method == "AddObservation" and len(arguments) == 1:
-        added = _SIZES.get(observed := type_of(frame, arguments[0]) or "")
-        if observed == f"{SCALAR}[]":
-            added = array_length(frame, arguments[0])
-    if added is None or added < 0:
-        raise _Unsure
-    return added
-
-
-def _rounds(frame: Frame, loop: Node) -> int | None:
-    """How often `for (int i = A; i < B; i++)` runs."""
-    declarators = children(part(loop, "initializer"))[1:]
-    condition, updates = part(loop, "condition"), loop.children_by_field_name("update")
-    if len(declarators) != 1 or len(updates) != 1 or condition is None:
-        return None
-    counter = part(declarators[0], "name")
-    if counter is None or kind_of(condition) != "binary_expression":
-        return None
-    name, comparison = text(counter), syntax.operator(condition)
-    counts_up = text(updates[0]).replace(" ", "") in (f"{name}++", f"++{name}", f"{name}+=1")
-    writes = sum(map(syntax.is_written, frame.method.uses(counter)))
-    if not counts_up or writes != 1 or text(part(condition, "left")) != name:
-        return None
-    start = integer(frame, syntax.initializer(declarators[0]))
-    end = integer(frame, part(condition, "right"))
-    if start is None or end is None or comparison not in ("<", "<="):
-        return None
-    return max(0, end - start + (comparison == "<="))
+def _size_of(frame: Frame, value: Node) -> Counts:
+    observed = type_of(frame, value)
+    if observed and observed.name in _SIZES:
+        return Counts.of(_SIZES[observed.name])
+    converts = observed and observed.cls and observed.cls.has(r"implicit\s+operator")
+    if observed and observed.is_unity_object and not converts:
+        return Counts.of(1)
+    if observed not in (SCALARS, None):
+        return Counts.any(Doubt("the size of {} is not known", frame, value))
+    asked = "length" if observed else "type"
+    doubt = Doubt(f"the {asked} of {{}} is not known", frame, value)
+    return item_counts(frame, value) or Counts.any(doubt)

@@ -1,0 +1,146 @@
+"""The actions that an agent's script uses, against those that Behavior Parameters declares."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.places import Place
+from mla_toolkit.plain_text import counted
+from mla_toolkit.unity.project.agent import Agent
+from mla_toolkit.unity.scripts.actions import CONTINUOUS, DISCRETE, ActionUse
+from mla_toolkit.unity.scripts.thresholds import edge_thresholds
+
+ACTION_INDEX = Rule(
+    "action-index-out-of-range",
+    Severity.ERROR,
+    "A script uses an action that Behavior Parameters does not declare.",
+    "Indices count from 0, so 2 continuous actions are [0] and [1]. Unity throws an"
+    " IndexOutOfRangeException each time, and the rest of the method does not run. In Heuristic,"
+    " which training does not call, it is a warning.",
+)
+UNREAD_ACTION = Rule(
+    "unread-action",
+    Severity.WARNING,
+    "Behavior Parameters declares an action that the script never reads.",
+    "The policy spends effort on an action that does nothing. An unread branch of size 1 is"
+    " reported as single-choice-branch instead. Where the script computes an index or hands the"
+    " actions to code that is not followed, the report says so under Not checked.",
+)
+UNREACHABLE_THRESHOLD = Rule(
+    "unreachable-action-threshold",
+    Severity.WARNING,
+    "A continuous action is compared with a threshold at or beyond -1 or 1.",
+    "PPO and POCA clip their actions, so they often give exactly -1 or 1. SAC squashes them with a"
+    " tanh, which only approaches those, so `action >= 1f` works until the trainer becomes SAC."
+    " A threshold beyond the range is out of every trainer's reach.",
+)
+
+_SQUASHING = ("sac", "hardened_sac")
+_MOST_LISTED = 8
+
+
+class _Declared(NamedTuple):
+    size: int
+    told: str  # "2 continuous actions"
+    label: str  # in the Inspector
+    place: Place
+
+
+def _declared(agent: Agent) -> dict[str, _Declared]:
+    actions = agent.actions
+    continuous, branches = actions.continuous, len(actions.branches)
+    told = counted(continuous, "continuous action")
+    told_branches = counted(branches, "discrete branch", "discrete branches")
+    return {
+        CONTINUOUS: _Declared(continuous, told, "Continuous Actions", actions.continuous_place),
+        DISCRETE: _Declared(branches, told_branches, "Discrete Branches", actions.place),
+    }
+
+
+def check_indices(agent: Agent, use: ActionUse, in_heuristic: bool) -> Iterator[Finding]:
+    for kind, (size, told, label, place) in _declared(agent).items():
+        certain = (access for access in use.accesses if access.kind == kind and access.certain)
+        beyond = [(i, access) for access in certain for i in access.indices if not 0 <= i < size]
+        if not beyond:
+            continue
+        index, access = max(beyond, key=lambda pair: pair[0])
+        when = (
+            "when the agent is played by hand" if in_heuristic else "at every step that gets there"
+        )
+        raising = f"Set Behavior Parameters > Actions > {label} to {index + 1}, or correct"
+        yield ACTION_INDEX.finding(
+            f"{access.frame.method.name or agent.script_name} uses {kind}[{index}], and"
+            f" '{agent.owner}' has {told} ({place}). Unity throws an IndexOutOfRangeException"
+            f" {when}.",
+            f"{raising if index >= 0 else 'Correct'} the index: the first action is [0].",
+            access.place,
+            behavior=agent.name,
+            severity=Severity.WARNING if in_heuristic else None,
+            cause=size,
+        )
+
+
+def check_unread(agent: Agent, use: ActionUse) -> Iterator[Finding]:
+    for kind, (size, told, label, place) in _declared(agent).items():
+        read = use.indices(kind)
+        # An index beyond the end is the likely cause of a gap.
+        if not use.is_complete(kind) or not all(0 <= index < size for index in read):
+            continue
+        first = range(min(size, len(read) + _MOST_LISTED))
+        unread = [index for index in first if index not in read]
+        if not unread or (
+            kind == DISCRETE and {agent.actions.branches[i] for i in unread} <= {0, 1}
+        ):
+            continue
+        listed = ", ".join(f"[{index}]" for index in unread)
+        more = " and more" if len(read) + len(unread) < size else ""
+        renumber = "" if unread[0] == len(read) else " and close the gap in the indices"
+        yield UNREAD_ACTION.finding(
+            f"'{agent.owner}' has {told}, and {agent.script_name} never reads {kind}{listed}{more}."
+            " The policy explores choices that do nothing.",
+            f"Set Behavior Parameters > Actions > {label} to {len(read)}{renumber}, or use the"
+            " action in OnActionReceived.",
+            place,
+            behavior=agent.name,
+            cause=(kind, *unread),
+        )
+
+
+def left_open(agent: Agent, use: ActionUse, in_heuristic: bool) -> Iterator[str]:
+    """What the other rules here could not judge."""
+    verb = "writes in Heuristic" if in_heuristic else "reads"
+    for kind, declared in _declared(agent).items():
+        doubt = use.doubts.get(kind)
+        other = use.doubts.get(DISCRETE if kind == CONTINUOUS else CONTINUOUS)
+        if doubt and (declared.size or doubt != other):
+            noun = declared.label.lower()
+            yield f"Which {noun} {agent.script_name} {verb}, as {doubt}."
+            continue
+        own = (access for access in use.accesses if access.kind == kind and not access.is_dead)
+        beyond = [(i, each) for each in own for i in each.indices if i >= declared.size]
+        if beyond and not any(access.certain for _, access in beyond):
+            index, access = max(beyond, key=lambda pair: pair[0])
+            yield (
+                f"Whether {agent.script_name} gets to {kind}[{index}], which is under a condition"
+                f" ({access.place}). '{agent.owner}' has {declared.told}."
+            )
+
+
+def check_thresholds(agent: Agent, use: ActionUse, trainer: str | None) -> Iterator[Finding]:
+    for threshold in edge_thresholds(use):
+        if threshold.met_by_clipping and trainer not in _SQUASHING:
+            continue
+        why = (
+            f"PPO's clipping reaches -1 and 1, but {agent.name} trains with {trainer}, whose tanh"
+            " does not"
+            if threshold.met_by_clipping
+            else "Actions stay within -1 and 1, under PPO's clipping and SAC's tanh alike"
+        )
+        yield UNREACHABLE_THRESHOLD.finding(
+            f"`{threshold.comparison}` tests continuous action {threshold.index} of"
+            f" '{agent.owner}'. {why}, so in practice the outcome never changes.",
+            "Use a threshold inside the range, such as 0.5, or make this choice a discrete branch.",
+            threshold.place,
+            behavior=agent.name,
+            cause=threshold.index,
+        )

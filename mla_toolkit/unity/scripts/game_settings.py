@@ -1,0 +1,77 @@
+"""What scripts do with the trainer's settings: the time scale, and environment parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mla_toolkit.unity.scripts import syntax
+from mla_toolkit.unity.scripts.calls import (
+    AGENT_CALLBACKS,
+    FRAME_MESSAGES,
+    STEP_MESSAGES,
+    Reached,
+    always_runs,
+    visits,
+)
+from mla_toolkit.unity.scripts.codebase import Codebase
+from mla_toolkit.unity.scripts.constants import constant
+from mla_toolkit.unity.scripts.frame import Frame, Script
+from mla_toolkit.unity.scripts.syntax import kind_of, part, text
+from mla_toolkit.unity.scripts.tree import Node
+
+_MESSAGES = ("Awake", "OnEnable", "Start", *STEP_MESSAGES, *FRAME_MESSAGES)
+_TIME_SCALE = ("Time.timeScale", "UnityEngine.Time.timeScale")
+_PARAMETER_READERS = ("GetWithDefault", "RegisterCallback")
+
+
+def time_scale_writes(script: Script) -> Iterator[Reached]:
+    """Assignments that run whatever the player does, as a pause menu's do not."""
+    found: set[Node] = set()
+    for entry in (*map(script.message, _MESSAGES), *map(script.entry, AGENT_CALLBACKS)):
+        for visit in visits(entry, through=always_runs):
+            frame = visit.frame
+            for node in frame.method.nodes("assignment_expression"):
+                is_write = text(part(node, "left")) in _TIME_SCALE and node not in found
+                if is_write and always_runs(frame, node) and _sets_own_value(frame, node):
+                    found.add(node)
+                    yield visit.reached(node)
+
+
+def _sets_own_value(frame: Frame, assignment: Node) -> bool:
+    """False where the value may be the trainer's own, saved earlier or chosen by mode."""
+    value = part(assignment, "right")
+    if constant(frame, value) is not None:
+        return True
+    field = frame.field(value) if value else None
+    return bool(field and field.is_serialized and not frame.cls.has(r"=\s*Time\.timeScale"))
+
+
+def parameters_read(codebase: Codebase) -> set[str] | None:
+    """The environment parameters that scripts ask for. None where a name is computed."""
+    names: set[str] = set()
+    for source in codebase.containing(*(rf"{name}\b(?!\s*<)" for name in _PARAMETER_READERS)):
+        calls = 0
+        for declared in codebase.types_in(source):
+            cls = codebase.class_of(declared)
+            if cls is None:
+                continue
+            script = Script(codebase, cls)
+            for member in declared.code:
+                frame = script.frame(member)
+                keys = [constant(frame, syntax.arguments(c)[0]) for c in _readers(member.node)]
+                if not all(isinstance(key, str) for key in keys):
+                    return None
+                names.update(map(str, keys))
+                calls += len(keys)
+        if not source.parses or calls < source.code.count("GetWithDefault"):
+            return None
+    return names
+
+
+def _readers(member: Node) -> Iterator[Node]:
+    for node in syntax.walk(member):
+        if node.type != syntax.CALL or syntax.called_name(node) not in _PARAMETER_READERS:
+            continue
+        is_generic = kind_of(part(part(node, "function"), "name")) == "generic_name"
+        if len(syntax.arguments(node)) == 2 and not is_generic:
+            yield node
