@@ -59,6 +59,8 @@ RUN_FINISHED = Rule(
     "`max_steps` counts from the start of the first run, so resuming ends at once.",
 )
 
+_FALL_BACK = "Resume with mla-learn, which falls back to the newest numbered checkpoint."
+_START_OVER = "To start over, choose a new --run-id and do not resume."
 _SURVIVABLE = {"num_layers", "normalize", "trainer_type"}  # the layers that fit are still of use
 
 
@@ -102,6 +104,10 @@ def _saves_safely(config: Config, trainer: Setting) -> bool:
     return config.launch.by_mla_learn or trainer["trainer_type"] == "hardened_sac"
 
 
+def _initialize_from(config: Config) -> str:
+    return "--initialize-from" if "initialize_from" in config.launch.flags else "initialize_from"
+
+
 def _init_path(facts: Facts, trainer: Setting) -> Iterator[Finding]:
     config, setting = facts.config, trainer.find("init_path")
     if setting is None or not has_own_init_path(config, trainer):
@@ -143,13 +149,11 @@ def _skipped_flags(config: Config, name: str | None) -> Iterator[Finding]:
 
 
 def _nothing_to_resume(config: Config, name: str | None, run: RunSurvey) -> Finding:
-    fix = "Train with mla-learn, which falls back to a numbered checkpoint."
-    if run.behaviors:
-        fix = f"Use the Behavior Name that the run trained ({listed(run.behaviors, 'or')})."
-    if run.behaviors or run.steps:
-        fix += " Or choose a new --run-id, and do not resume."
-    else:
-        fix = "The run never saved. Start it again with --force in place of --resume."
+    fix = _START_OVER
+    if name in run.with_numbered or (name is None and run.with_numbered):
+        fix = f"{_FALL_BACK} {fix}"
+    elif run.behaviors:
+        fix = f"Use the Behavior Name that the run trained ({listed(run.behaviors, 'or')}). {fix}"
     return RUN_NOT_FOUND.finding(
         f"{run.path} has no checkpoint.pt for {name or 'any behavior'}, so resuming crashes.",
         fix,
@@ -166,7 +170,7 @@ def _nothing_to_initialize_from(
     new = [trainer for trainer, _ in lacking]
     starts = {t.key: start_of(config, t, t.key) for t in config.trainers if t not in new}
     paths = {name: each.path for name, each in starts.items() if each}
-    flag = "--initialize-from" if "initialize_from" in config.launch.flags else "initialize_from"
+    flag = _initialize_from(config)
     fix = f"Remove {flag}, and give each behavior that has a checkpoint its own init_path:"
     if not paths and run.behaviors:
         paths = {first.key: BehaviorFolder(run.path / run.behaviors[0]).latest_checkpoint}
@@ -196,24 +200,27 @@ def _nothing_to_initialize_from(
 def _against_settings(facts: Facts, trainer: Setting, start: Start) -> Iterator[Finding | str]:
     config, stored = facts.config, facts.checkpoints.get(start.path)
     if isinstance(stored, ToolkitError):
-        yield _unreadable(config, trainer, start, stored)
+        yield _unreadable(facts, trainer, start, stored)
     elif stored:
         yield from _finished(config, trainer, start, stored.step)
         if changed := _changed_settings(trainer, stored, start.resumes):
             yield _mismatch(config, trainer, start, None, changed)
 
 
-def _unreadable(
-    config: Config, trainer: Setting, start: Start, error: ToolkitError
-) -> Finding | str:
+def _unreadable(facts: Facts, trainer: Setting, start: Start, error: ToolkitError) -> Finding | str:
     from mla_toolkit.checkpoints.loading import CheckpointError
 
     if not isinstance(error, CheckpointError):
         return error.message
+    has_others = start.resumes and facts.run and start.path.parent.name in facts.run.with_numbered
+    falls_back = has_others and _saves_safely(facts.config, trainer)
     fix = error.help
-    if start.resumes:
-        fix = "Resume with mla-learn, which falls back to the newest checkpoint that is intact."
-    falls_back = start.resumes and _saves_safely(config, trainer)
+    if falls_back:
+        fix = "Nothing is needed: hardened_sac falls back to the newest numbered checkpoint."
+    elif has_others:
+        fix = f"{_FALL_BACK} {_START_OVER}"
+    elif start.resumes:
+        fix = f"Restore it from a backup. {_START_OVER}"
     return CHECKPOINT_UNREADABLE.finding(
         error.message,
         fix,
@@ -295,12 +302,11 @@ def _mismatch(
     elif _saves_safely(config, trainer) or found.keys() <= _SURVIVABLE:
         severity, outcome = Severity.WARNING, "Only the layers that fit are used"
     written = [] if behavior else [path for path in map(_path_of, found) if trainer.has(path)]
-    scratch = "choose a new --run-id and do not resume"
-    if not start.resumes:
-        scratch = "remove " + ("init_path" if trainer["init_path"] else "--initialize-from")
+    cause = "init_path" if has_own_init_path(config, trainer) else _initialize_from(config)
+    otherwise = _START_OVER if start.resumes else f"To train from scratch, remove {cause}."
     return CHECKPOINT_MISMATCH.finding(
         f"{start.path} does not fit {what}: {'; '.join(found.values())}. {outcome}.",
-        f"Put back what the checkpoint was trained with. To train from scratch, {scratch}.",
+        f"Put back what the checkpoint was trained with. {otherwise}",
         trainer.at(*written) if written else start.place or trainer.place,
         behavior=behavior.name if behavior else trainer.behavior,
         severity=severity,

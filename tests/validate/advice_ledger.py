@@ -69,7 +69,7 @@ FOLLOWED_IN = {
     "image-channel-order": "unity/test_images.py",
     "scrambled-image": "unity/test_images.py",
     "one-channel-png-grid": "unity/test_images.py",
-    "other-scene": "project/test_training_scenes.py",
+    "other-scene": "project/test_scene_rules.py",
     "replicator-overridden": "project/test_settings.py",
 }
 

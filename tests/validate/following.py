@@ -218,6 +218,13 @@ def _switch_to_poca(reader, also_defaults, keys):
             reader.attempt.section([*section, "hyperparameters"]).pop(key, None)
 
 
+def _gather_memory(reader, keys, written):
+    for key in re.split(", | and ", keys):
+        del reader.holder[key]
+    if written:
+        reader.set(written)
+
+
 def _swap(reader):
     section = reader.holder
     section["batch_size"], section["buffer_size"] = section["buffer_size"], section["batch_size"]
@@ -254,10 +261,11 @@ _PHRASES = [
         lambda r: setattr(r.attempt, "by_mla_learn", True),
     ),
     # Keys
-    (r"[Rr]emove (?:it|the line)(?:[.:]|, or | to take)(?! To use memory)", lambda r: r.take()),
+    (r"[Rr]emove (?:it|the line)(?:[.:]|, or | to take)", lambda r: r.take()),
     (r"[Rr]emove the section", lambda r: r.take()),
     (
-        r"[Rr]emove (--[a-z-]+|[a-z]+_[a-z_]+|gail|rnd|resume|deterministic)(?![\w-])(?<!default_settings)(?!, and| and| from)",
+        r"[Rr]emove (--[a-z-]+|(?!use_)[a-z]+_[a-z_]+|gail|rnd|resume|deterministic)"
+        r"(?![\w-])(?<!default_settings)(?!, and| and| from)",
         Reader.remove,
     ),
     (_MOVE + r"under ([\w >]+)", lambda r, key, path: r.move(r.under(path), key)),
@@ -281,7 +289,7 @@ _PHRASES = [
         r"Remove it, and set `(.*?)` in that (\w+)",
         lambda r, w, s: (r.take(), r.set(w, (*r.path[:-1], s))),
     ),
-    (r"Remove it. To use memory, add `(.*?)`", lambda r, written: (r.take(), r.set(written))),
+    (r"Remove (use_recurrent.*?)\.(?: To use memory, add `(.*?)`)?", _gather_memory),
     (r"[Rr]emove default_settings, and copy", _dissolve_defaults),
     # Values
     (rf"(?:[Ss]et|Add|write|, or) `(?!trainer_type: poca)(\w+: [^`]*)`{_WHOLE}", Reader.set),
@@ -301,7 +309,7 @@ _PHRASES = [
     (r"(?:sampler such as|of a list:) `(.*?)`", Reader.write),
     (r"write `(\{\})` after the colon", Reader.write),
     (r"Use a (?:fraction|smaller share of max_steps,) such as ([\d.]*\d)", Reader.write),
-    (r"^(?:Use|Name) (\w+)(?:,.* or \w+| or \w+|)\.$", Reader.write),
+    (r"^(?:Use|Name) (\w+)(?:, [\w, ]* or \w+| or \w+|)\.(?:$| If)", Reader.write),
     (r"The default is (\S+)\.$", Reader.write),
     (r"Use a value that is (.*?)\.(?: |$)", _within),
     (r"swap the two values", _swap),
@@ -318,7 +326,6 @@ _PHRASES = [
     (r"Add --env BUILD", lambda r: r.attempt.flags.update(env_path="Game")),
     (r"use --num-envs 1", lambda r: r.attempt.flags.update(num_envs=1)),
     (r"[Rr]eplace (\S+) with (--\w+)", _replace_flag),
-    (r"with (--force) in place of (--resume)", lambda r, new, old: _replace_flag(r, old, new)),
     (r"[Rr]emove (\S+?),? and (?:give each|name its)", _name_checkpoints),
     # Unity, as far as a spec shows it
     (r"Discrete Branches to 0", lambda r: r.in_unity(branches=())),

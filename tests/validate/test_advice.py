@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from mla_toolkit.api.learn import learn
 from mla_toolkit.api.validate import validate
 from mla_toolkit.config.schema import shipped_schema
 from mla_toolkit.facts import machine
@@ -87,6 +88,8 @@ EDITS = [  # (rule, an attempt that has it, how many alternatives its fix offers
     ("unknown-key", attempt(network("use_recurrent: true")), 1),
     ("unknown-key", attempt(network("use_recurrent: false")), 1),
     ("unknown-key", attempt(network("use_recurrent: true, memory: {memory_size: 8}")), 1),
+    ("unknown-key", attempt(network("use_recurrent: true, memory_size: 8, sequence_length: 4")), 1),
+    ("unknown-key", attempt(kart("memory_size: 8, use_recurrent: false")), 1),
     ("unknown-key", attempt(hyper("num_update: 2", "sac")), 1),
     ("unknown-key", attempt(kart("colour: red")), 1),
     ("misplaced-key", attempt(hyper("tau: 0.1")), 2),
@@ -278,11 +281,13 @@ AROUND_A_RUN = [
         attempt({"behaviors": {"Kart": pair()["behaviors"]["Agent"]}}, initialize_from="old"),
         1,
     ),
+    ("run-not-found", attempt(tiny(**MORE), run_id="numbered", resume=True), 2),
     ("run-finished", attempt(tiny(), **RESUME), 1),
     ("init-path-beats-resume", attempt(tiny(init_path="any.pt", **MORE), **RESUME), 2),
     ("checkpoint-mismatch", attempt(tiny(network={"hidden_units": 16}, **MORE), **RESUME), 1),
     ("checkpoint-mismatch", attempt(tiny(), behavior("Agent", 3), initialize_from="old"), 1),
-    ("checkpoint-unreadable", attempt(tiny(**MORE), run_id="cut", resume=True), 1),
+    ("checkpoint-unreadable", attempt(tiny(**MORE), run_id="cut", resume=True), 2),
+    ("checkpoint-unreadable", attempt(tiny(**MORE), run_id="lost", resume=True), 1),
 ]
 
 
@@ -292,6 +297,8 @@ def results(trained):
     Path("results/empty").mkdir()
     shutil.copytree("results/old", "results/cut")
     Path("results/cut/Agent/checkpoint.pt").write_bytes(b"PK")
+    shutil.copytree("results/cut", "results/lost", ignore=shutil.ignore_patterns("Agent-*"))
+    shutil.copytree("results/old", "results/numbered", ignore=shutil.ignore_patterns("check*"))
     shutil.copytree("results/old", "results/long")
     Path("results/long/run_logs").mkdir(exist_ok=True)
     status = '{"Agent": {"checkpoints": [{"steps": 700000}]}}'
@@ -301,6 +308,12 @@ def results(trained):
 @pytest.mark.parametrize(("rule", "first", "ways"), AROUND_A_RUN, ids=[c[0] for c in AROUND_A_RUN])
 def test_every_alternative_works_beside_real_runs(results, rule, first, ways):
     assert len(follow_all(first, rule)) == ways
+
+
+@pytest.mark.parametrize("run", ["cut", "numbered"])
+def test_mla_learn_does_fall_back_as_advised(results, run):
+    mock = write(spec_of(continuous=2, agents=1), "mock.yaml")
+    assert learn(write(tiny(**MORE)), {"run_id": run, "resume": True}, mock=mock).finished
 
 
 def test_a_new_behavior_that_shares_an_anchor_trains_beside_an_old_one(results):

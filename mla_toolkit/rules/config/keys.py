@@ -46,6 +46,7 @@ _RENAMED_SINCE = {
     "pretraining": "behavioral_cloning",
     "parameter_randomization": "environment_parameters",
 }
+_OLD_MEMORY_KEYS = ("sequence_length", "memory_size")
 _REPLACED_BY_STEPS_PER_UPDATE = ("num_update", "train_interval")
 
 
@@ -82,6 +83,8 @@ def _stray(config: Config, section: Setting, node: Node) -> Iterator[Finding]:
     if old := old_section(config, section, node):
         yield old
         return
+    if key in _OLD_MEMORY_KEYS and "use_recurrent" in section.node.value:
+        return  # that key's finding covers it
     if section.path == ("behaviors",) and key not in config.schema["properties"]:
         if node is section.strays[0]:
             yield MISPLACED_KEY.finding(
@@ -141,12 +144,16 @@ def _remedy(
 def _instead_of_use_recurrent(config: Config, section: Setting, node: Node) -> str:
     trainer = config.behaviors.get(section.behavior or "", config.defaults)
     memory = trainer.find("network_settings.memory") if trainer else None
+    strays = {each.key.text: each for each in section.strays if each.key}
+    sizes = {key: shorten(strays[key].text) for key in _OLD_MEMORY_KEYS if key in strays}
+    fix = f"Remove {listed(['use_recurrent', *sizes])}."
     if memory and memory.place:
-        fix = f"Remove it. The memory section on line {memory.place.line} is what turns memory on."
+        fix += f" The memory section on line {memory.place.line} is what turns memory on."
         return fix if node.value else f"{fix} To train without memory, remove that too."
-    if node.value:
-        return "Remove it. To use memory, add `memory: {}` under network_settings."
-    return "Remove it. Memory is off unless network_settings has a memory section."
+    if not node.value:
+        return f"{fix} Memory is off unless network_settings has a memory section."
+    written = ", ".join(f"{key}: {size}" for key, size in sizes.items())
+    return f"{fix} To use memory, add `memory: {{{written}}}` under network_settings."
 
 
 def _missing(section: Setting) -> Iterator[Finding]:

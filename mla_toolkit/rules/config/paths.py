@@ -21,8 +21,9 @@ def missing_file(facts: Facts, setting: Setting, location: Location) -> Finding:
     """For a path that leads nowhere from the working folder."""
     path, found_from = setting.value, location.found_from
     where = "" if os.path.isabs(path) else f" from the working folder, {facts.working_folder}"
-    removable = setting.parent if setting.key == "demo_path" else setting
-    fix = f"Correct the path, or remove {(removable or setting).key}."
+    user = setting.parent if setting.key == "demo_path" and setting.parent else setting
+    is_only_reward = user.key == "gail" and user.parent and len(user.parent.children) == 1
+    fix = "Correct the path." if is_only_reward else f"Correct the path, or remove {user.key}."
     if path.startswith("~"):
         fix = "Write the path in full: mlagents does not expand ~."
     elif not path.isprintable():

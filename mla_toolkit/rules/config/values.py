@@ -143,6 +143,8 @@ def _describe(setting: Setting, fault: Fault) -> tuple[Rule, str, str]:
         choices = [str(choice) for choice in schema["enum"]]
         guess = setting.value or nearest(setting.node.text, choices)
         fix = f"Did you mean {guess}?" if guess else f"Use {listed(choices, 'or')}."
+        if setting.key == "trainer_type" and not guess:
+            fix += " If it comes from a plugin, install that beside mla-toolkit."
         return (
             INVALID_CHOICE,
             f"{stated}, which mlagents does not know: it refuses the config.",
