@@ -48,7 +48,7 @@ def validate(
         raise ToolkitError("--all-scenes needs a project.", "Add --project.")
     launch = _launch(request, flags or {})
     paths = [config] if isinstance(config, str | os.PathLike) else config or []
-    configs = [read_config(path, launch) for path in dict.fromkeys(map(os.fspath, paths))]
+    configs = [read_config(file, launch) for file in dict.fromkeys(os.fspath(p) for p in paths)]
     installed = read_installation(python)
     gathered = [gather_facts(each, installed, request.given) for each in configs]
     found = None

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 
 from mla_toolkit.config.document import Document, DocumentError, parse_document
-from mla_toolkit.config.layout import ODD_SPACES, layout_blanks
+from mla_toolkit.config.encoding import ODD_SPACES
 from mla_toolkit.config.schema import shipped_schema
 from mla_toolkit.config.settings import Builder
 
@@ -15,7 +16,7 @@ _FORBIDDEN = re.compile(f"[\t{ODD_SPACES}]")
 
 def forbidden_blanks(text: str) -> list[int]:
     """The offsets of tabs and odd spaces that stand where YAML needs plain spaces."""
-    runs = layout_blanks(text) if _FORBIDDEN.search(text) else ()
+    runs = _layout(text)
     return [found.start() for run in runs if (found := _FORBIDDEN.search(text, *run))]
 
 
@@ -34,9 +35,16 @@ def with_plain_spaces(text: str, file: str) -> Document | None:
     return best[0] if agreed else None
 
 
+def _layout(text: str) -> Iterator[tuple[int, int]]:
+    if _FORBIDDEN.search(text):
+        from mla_toolkit.config.layout import layout_blanks  # its patterns are slow to compile
+
+        yield from layout_blanks(text)
+
+
 def _expand(text: str, width: int) -> str:
     pieces, position = [], 0
-    for start, end in layout_blanks(text):
+    for start, end in _layout(text):
         indents = start == 0 or text[start - 1] in "\r\n"
         blanks = text[start:end].expandtabs(width) if indents else text[start:end]
         pieces += [text[position:start], _FORBIDDEN.sub(" ", blanks)]

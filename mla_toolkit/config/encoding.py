@@ -6,6 +6,7 @@ import locale
 from dataclasses import dataclass
 
 WINDOWS_WESTERN = "cp1252"
+ODD_SPACES = "\u00a0\u2002\u2003\u2007\u202f\u3000"  # pasting from a web page brings them along
 
 _BOMS = (  # UTF-32 first: its little-endian mark starts like UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32-le"),

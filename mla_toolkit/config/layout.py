@@ -6,7 +6,7 @@ PyYAML cannot do it, since the files in question are those that it refuses or mi
 import re
 from collections.abc import Iterator
 
-ODD_SPACES = "\u00a0\u2002\u2003\u2007\u202f\u3000"  # pasting from a web page brings them along
+from mla_toolkit.config.encoding import ODD_SPACES
 
 _BLANK = f"[ \t{ODD_SPACES}]"
 _ENDS = rf"(?={_BLANK}|[\r\n]|\Z)"

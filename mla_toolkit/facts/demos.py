@@ -1,16 +1,21 @@
 """What the demos of a config hold, without their observations."""
 
+from __future__ import annotations
+
 import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
+from mla_toolkit.errors import ToolkitError
 from mla_toolkit.facts.paths import Location, locate
 from mla_toolkit.specs import Behavior
-from mla_toolkit.unity.demo import Demo, DemoError, read_demo
+
+if TYPE_CHECKING:
+    from mla_toolkit.unity.demo import Demo
 
 _DEMO_PATHS = ("behavioral_cloning.demo_path", "reward_signals.gail.demo_path")
 _ROUNDING = 1e-4
@@ -39,7 +44,7 @@ class DemoSummary:
 @dataclass(frozen=True)
 class DemoFiles:
     location: Location
-    demos: tuple[DemoSummary | DemoError, ...]
+    demos: tuple[DemoSummary | ToolkitError, ...]
 
 
 def demo_settings(trainer: Setting) -> list[Setting]:
@@ -59,7 +64,9 @@ def read_demos(config: Config, path: str) -> DemoFiles:
     return DemoFiles(location, tuple(map(_read, files)))
 
 
-def _read(path: str) -> DemoSummary | DemoError:
+def _read(path: str) -> DemoSummary | ToolkitError:
+    from mla_toolkit.unity.demo import DemoError, read_demo  # most configs name no demo
+
     try:
         return _summary(read_demo(path))
     except DemoError as error:

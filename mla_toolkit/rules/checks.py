@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from mla_toolkit.config.installation import Installation, read_installation
+from mla_toolkit.config.installation import Installation
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config, name_in_config
-from mla_toolkit.facts import Facts, gather_facts
+from mla_toolkit.facts import Facts
 from mla_toolkit.findings import Finding, Report, Severity, merge
 from mla_toolkit.rules import demos, install, starting_weights
 from mla_toolkit.rules.behavior import actions, file_names, memory, names, sensors, teams
@@ -47,17 +47,7 @@ def check_new_behaviors(
     return merge([Report(behaviors=named), _collect(config, verdicts)])
 
 
-def check_behavior(config: Config, behavior: Behavior) -> Report:
-    facts = gather_facts(config)
-    return _collect(config, [*_name(facts, behavior, None), *_fit(facts, behavior, None)])
-
-
-def check_install(config: Config | None, python: str | None = None) -> Report:
-    return check_installation(config, read_installation(python))
-
-
-def check_config(facts: Facts | Config) -> Report:
-    facts = gather_facts(facts) if isinstance(facts, Config) else facts
+def check_config(facts: Facts) -> Report:
     return _collect(facts.config, _config_verdicts(facts))
 
 

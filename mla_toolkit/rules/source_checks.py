@@ -57,7 +57,7 @@ def behaviors_in_question(report: Report, config: Config | None) -> frozenset[st
     named = {name for name in report.behaviors if name_in_config(name) in config.behaviors}
     if not named and config.defaults:
         named = {name for name, behavior in report.behaviors.items() if behavior.trainable}
-    return frozenset(named or faulty & report.behaviors.keys())
+    return frozenset(named or [name for name in report.behaviors if name in faulty])
 
 
 def _images(

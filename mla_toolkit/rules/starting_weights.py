@@ -1,26 +1,26 @@
-"""The checkpoint that a behavior resumes or initializes from."""
-
-from __future__ import annotations
+"""Whether the checkpoint that a behavior resumes or initializes from is there, and is used."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mla_toolkit.config.settings import Setting
-from mla_toolkit.config.trainer_config import SAC_TRAINERS, Config
-from mla_toolkit.errors import ToolkitError
+from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.facts import Facts
-from mla_toolkit.facts.starts import Start, StoredPolicy, has_own_init_path, start_of
+from mla_toolkit.facts.starts import Start, has_own_init_path, start_of
 from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.rules.checkpoint_fit import (
+    FALL_BACK,
+    START_OVER,
+    check_against_settings,
+    check_against_spec,
+    initialize_from,
+    saves_safely,
+)
 from mla_toolkit.rules.config.paths import MISSING_FILE, missing_file
 from mla_toolkit.rules.config.run import RUN_NOT_FOUND
 from mla_toolkit.rules.config.wording import listed, yaml_text
 from mla_toolkit.runs.layout import BehaviorFolder
 from mla_toolkit.runs.survey import RunSurvey
 from mla_toolkit.specs import Behavior
-
-if TYPE_CHECKING:
-    from mla_toolkit.checkpoints.architecture import Architecture, Network
 
 INIT_PATH_BEATS_RESUME = Rule(
     "init-path-beats-resume",
@@ -37,37 +37,12 @@ FLAG_SKIPS_DEFAULTS = Rule(
     "mlagents-learn applies `--initialize-from` and `--deterministic` to the behaviors that are"
     " listed under `behaviors`, and silently not to others.",
 )
-CHECKPOINT_UNREADABLE = Rule(
-    "checkpoint-unreadable",
-    Severity.ERROR,
-    "The checkpoint to start from is damaged.",
-    "A run that is killed while saving leaves `checkpoint.pt` cut short. The numbered checkpoints"
-    " beside it are usually intact, and mla-learn falls back to them by itself.",
-)
-CHECKPOINT_MISMATCH = Rule(
-    "checkpoint-mismatch",
-    Severity.ERROR,
-    "The checkpoint to start from has other sensors, actions or network settings.",
-    "mlagents only warns, resets what does not fit, and usually crashes at the first update. When"
-    " resuming, it overwrites `checkpoint.pt` on the way out. It is a warning when initializing"
-    " with only another trainer, depth or normalization, where the layers that fit are used.",
-)
-RUN_FINISHED = Rule(
-    "run-finished",
-    Severity.WARNING,
-    "The run to resume has already reached `max_steps`.",
-    "`max_steps` counts from the start of the first run, so resuming ends at once.",
-)
-
-_FALL_BACK = "Resume with mla-learn, which falls back to the newest numbered checkpoint."
-_START_OVER = "To start over, choose a new --run-id and do not resume."
-_SURVIVABLE = {"num_layers", "normalize", "trainer_type"}  # the layers that fit are still of use
 
 
 def check_listed_starts(facts: Facts) -> Iterator[Finding | str]:
     """What can be told without a source. A string is something that could not be checked."""
     config, run = facts.config, facts.run
-    falls_back = all(_saves_safely(config, trainer) for trainer in config.trainers)
+    falls_back = all(saves_safely(config, trainer) for trainer in config.trainers)
     if config.resumes and run and run.real and not run.behaviors and not falls_back:
         yield _nothing_to_resume(config, None, run)
     lacking = []
@@ -76,7 +51,7 @@ def check_listed_starts(facts: Facts) -> Iterator[Finding | str]:
         if trainer.behavior is None:
             yield from _skipped_flags(config, None)
         elif start := start_of(config, trainer, trainer.key):
-            yield from _against_settings(facts, trainer, start)
+            yield from check_against_settings(facts, trainer, start)
             from_run = not start.resumes and not has_own_init_path(config, trainer)
             if from_run and start.path not in facts.checkpoints:
                 lacking.append((trainer, start))
@@ -94,18 +69,10 @@ def check_start(facts: Facts, trainer: Setting, behavior: Behavior) -> Iterator[
         return
     if start.path in facts.checkpoints:
         if trainer.behavior is None:
-            yield from _against_settings(facts, trainer, start)
-        yield from _against_spec(facts, trainer, start, behavior)
-    elif start.resumes and run and run.behaviors and not _saves_safely(config, trainer):
+            yield from check_against_settings(facts, trainer, start)
+        yield from check_against_spec(facts, trainer, start, behavior)
+    elif start.resumes and run and run.behaviors and not saves_safely(config, trainer):
         yield _nothing_to_resume(config, behavior.name, run)
-
-
-def _saves_safely(config: Config, trainer: Setting) -> bool:
-    return config.launch.by_mla_learn or trainer["trainer_type"] == "hardened_sac"
-
-
-def _initialize_from(config: Config) -> str:
-    return "--initialize-from" if "initialize_from" in config.launch.flags else "initialize_from"
 
 
 def _init_path(facts: Facts, trainer: Setting) -> Iterator[Finding]:
@@ -114,7 +81,7 @@ def _init_path(facts: Facts, trainer: Setting) -> Iterator[Finding]:
         return
     location = facts.init_paths[setting.value]
     if config.resumes:
-        if not _saves_safely(config, trainer):
+        if not saves_safely(config, trainer):
             yield INIT_PATH_BEATS_RESUME.finding(
                 "The run is resumed, but mlagents-learn loads init_path in place of the run's own"
                 " checkpoint, and then overwrites that. All progress since would be lost.",
@@ -149,9 +116,9 @@ def _skipped_flags(config: Config, name: str | None) -> Iterator[Finding]:
 
 
 def _nothing_to_resume(config: Config, name: str | None, run: RunSurvey) -> Finding:
-    fix = _START_OVER
+    fix = START_OVER
     if name in run.with_numbered or (name is None and run.with_numbered):
-        fix = f"{_FALL_BACK} {fix}"
+        fix = f"{FALL_BACK} {fix}"
     elif run.behaviors:
         fix = f"Use the Behavior Name that the run trained ({listed(run.behaviors, 'or')}). {fix}"
     return RUN_NOT_FOUND.finding(
@@ -170,7 +137,7 @@ def _nothing_to_initialize_from(
     new = [trainer for trainer, _ in lacking]
     starts = {t.key: start_of(config, t, t.key) for t in config.trainers if t not in new}
     paths = {name: each.path for name, each in starts.items() if each}
-    flag = _initialize_from(config)
+    flag = initialize_from(config)
     fix = f"Remove {flag}, and give each behavior that has a checkpoint its own init_path:"
     if not paths and run.behaviors:
         paths = {first.key: BehaviorFolder(run.path / run.behaviors[0]).latest_checkpoint}
@@ -194,120 +161,4 @@ def _nothing_to_initialize_from(
         start.place,
         behavior=first.behavior if len(new) == 1 else None,
         example="\n".join(lines),
-    )
-
-
-def _against_settings(facts: Facts, trainer: Setting, start: Start) -> Iterator[Finding | str]:
-    config, stored = facts.config, facts.checkpoints.get(start.path)
-    if isinstance(stored, ToolkitError):
-        yield _unreadable(facts, trainer, start, stored)
-    elif stored:
-        yield from _finished(config, trainer, start, stored.step)
-        if changed := _changed_settings(trainer, stored, start.resumes):
-            yield _mismatch(config, trainer, start, None, changed)
-
-
-def _unreadable(facts: Facts, trainer: Setting, start: Start, error: ToolkitError) -> Finding | str:
-    from mla_toolkit.checkpoints.loading import CheckpointError
-
-    if not isinstance(error, CheckpointError):
-        return error.message
-    has_others = start.resumes and facts.run and start.path.parent.name in facts.run.with_numbered
-    falls_back = has_others and _saves_safely(facts.config, trainer)
-    fix = error.help
-    if falls_back:
-        fix = "Nothing is needed: hardened_sac falls back to the newest numbered checkpoint."
-    elif has_others:
-        fix = f"{_FALL_BACK} {_START_OVER}"
-    elif start.resumes:
-        fix = f"Restore it from a backup. {_START_OVER}"
-    return CHECKPOINT_UNREADABLE.finding(
-        error.message,
-        fix,
-        start.place,
-        behavior=trainer.behavior,
-        severity=Severity.WARNING if falls_back else Severity.ERROR,
-    )
-
-
-def _against_spec(
-    facts: Facts, trainer: Setting, start: Start, behavior: Behavior
-) -> Iterator[Finding | str]:
-    stored = facts.checkpoints[start.path]
-    if not isinstance(stored, StoredPolicy):
-        return
-    from mla_toolkit.checkpoints.differences import spec_differences
-
-    wanted = _network(trainer, stored.architecture)
-    if behavior.incomplete:
-        yield f"Whether {start.path} fits {behavior.name}, whose spec is incomplete."
-    elif found := spec_differences(stored.architecture, behavior.spec, wanted):
-        yield _mismatch(facts.config, trainer, start, behavior, {"spec": "; ".join(found)})
-
-
-def _changed_settings(trainer: Setting, stored: StoredPolicy, resumes: bool) -> dict[str, str]:
-    """How each setting that matters differs from the checkpoint, by its key."""
-    from mla_toolkit.checkpoints.differences import network_differences
-
-    had, kind = stored.architecture, trainer["trainer_type"]
-    is_sac = kind in SAC_TRAINERS
-    found = {
-        key: network_differences(had, replace(had.network, **{key: value}))
-        for key, value in vars(_network(trainer, had)).items()
-    }
-    found["trainer_type"] = network_differences(had, had.network, is_sac)
-    if resumes and not had.continuous and stored.trained_by_sac != is_sac:
-        was = "SAC" if stored.trained_by_sac else "PPO or POCA"
-        found["trainer_type"] = [f"it was trained by {was}, not by {kind}"]
-    return {key: "; ".join(texts) for key, texts in found.items() if texts}
-
-
-def _network(trainer: Setting, stored: Architecture) -> Network:
-    """The config's network. A faulty value is reported elsewhere, so it counts as fitting."""
-    wanted = {key: trainer[_path_of(key)] for key in vars(stored.network)}
-    if trainer.find("network_settings.memory") is None:
-        wanted["memory_size"] = 0
-    if wanted["num_layers"] == 0:
-        wanted["num_layers"] = 1
-    return replace(stored.network, **{k: v for k, v in wanted.items() if v is not None})
-
-
-def _path_of(key: str) -> str:
-    inner = f"memory.{key}" if key == "memory_size" else key
-    return key if key == "trainer_type" else f"network_settings.{inner}"
-
-
-def _finished(
-    config: Config, trainer: Setting, start: Start, step: int | None
-) -> Iterator[Finding]:
-    steps = trainer["max_steps"]
-    if start.resumes and config.trains and step and steps and step >= steps:
-        yield RUN_FINISHED.finding(
-            f"{start.path} is at step {step:,} and max_steps is {steps:,}, so nothing is trained.",
-            f"Raise max_steps above {step:,}.",
-            trainer.at("max_steps"),
-            behavior=trainer.behavior,
-        )
-
-
-def _mismatch(
-    config: Config, trainer: Setting, start: Start, behavior: Behavior | None, found: dict[str, str]
-) -> Finding:
-    what = f"the sensors and actions of {behavior.name}" if behavior else "this config"
-    severity, outcome = Severity.ERROR, "mlagents resets what does not fit, and is likely to crash"
-    if start.resumes and _saves_safely(config, trainer):
-        outcome = "hardened_sac refuses to resume from it"
-    elif start.resumes:
-        outcome += ", overwriting checkpoint.pt on the way out"
-    elif _saves_safely(config, trainer) or found.keys() <= _SURVIVABLE:
-        severity, outcome = Severity.WARNING, "Only the layers that fit are used"
-    written = [] if behavior else [path for path in map(_path_of, found) if trainer.has(path)]
-    cause = "init_path" if has_own_init_path(config, trainer) else _initialize_from(config)
-    otherwise = _START_OVER if start.resumes else f"To train from scratch, remove {cause}."
-    return CHECKPOINT_MISMATCH.finding(
-        f"{start.path} does not fit {what}: {'; '.join(found.values())}. {outcome}.",
-        f"Put back what the checkpoint was trained with. {otherwise}",
-        trainer.at(*written) if written else start.place or trainer.place,
-        behavior=behavior.name if behavior else trainer.behavior,
-        severity=severity,
     )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mla_toolkit.runs.layout import BehaviorFolder
-from mla_toolkit.runs.status import recorded_steps
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ def survey_run(path: Path) -> RunSurvey:
     if not os.path.isdir(path):
         return RunSurvey(path, None, _subfolders(path.parent))
     from mla_toolkit.runs.reader import latest_step, steps_of  # most checks name no run
+    from mla_toolkit.runs.status import recorded_steps
 
     folders = [BehaviorFolder(path / name) for name in _subfolders(path)]
     steps = [latest_step(folder) or 0 for folder in folders]
