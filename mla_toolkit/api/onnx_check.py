@@ -8,7 +8,7 @@ from pathlib import Path
 from mla_toolkit.api import onnx_sources as sources
 from mla_toolkit.api.onnx_origins import Origins
 from mla_toolkit.api.onnx_targets import Target, find_targets, of_other_behaviors
-from mla_toolkit.api.onnx_verdicts import Verdict, summary
+from mla_toolkit.api.onnx_verdicts import Verdict, summary, with_spares_marked
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Report, merge
 from mla_toolkit.models import fit
@@ -81,6 +81,7 @@ def check_model(
         Verdict.skipped(each.path, each.behavior, behavior) if each in others else check.of(each)
         for each in targets
     ]
+    verdicts, spares = (verdicts, []) if paths else with_spares_marked(verdicts)
     surroundings = judge_surroundings(
         facts.project if facts else None,
         [user for each in verdicts for user in each.users] if paths else check.candidates,
@@ -89,10 +90,9 @@ def check_model(
         flags,
     )
     limits = [*_limits(facts, verdicts, found.unreadable_folders), *_plot(verdicts, plot)]
-    parts = (each.report for each in verdicts)
-    return merge(
-        [summary(verdicts, facts, check.host), *parts, surroundings.without(ignore), *limits]
-    )
+    parts = [each.report for each in verdicts if not each.spare]
+    rest = merge([*spares, surroundings]).without(ignore)
+    return merge([summary(verdicts, facts, check.host), *parts, rest, *limits])
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,17 @@ class _Check:
         dry_run = None if model.non_finite_weights else observe(model, real)
         runs_well = dry_run is not None and dry_run.ran
         origin = self.origins.of(target, model, runs_well, real)
-        facts = ModelFacts(model, self.host, name, pairings, origin, dry_run, self.deterministic)
+        project = self.source.project if self.source else None
+        facts = ModelFacts(
+            model,
+            self.host,
+            name,
+            pairings,
+            origin,
+            dry_run,
+            self.deterministic,
+            project.unread_scenes if project else (),
+        )
         shown = dry_run.shown if dry_run and self.plotting else None
         subject = Subject(model, shown, origin.parity) if shown else None
         why = obstacle(model, origin, runs_well, self.alone)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mla_toolkit.api.onnx_tables import model_details, model_table, parity_table
-from mla_toolkit.findings import Report, Severity, Table, merge
+from mla_toolkit.findings import Finding, Report, Severity, Table, merge
 from mla_toolkit.models.host import Host
 from mla_toolkit.models.pairing import Candidate
 from mla_toolkit.models.plot import Subject
 from mla_toolkit.rules.onnx.checks import ModelFacts
+from mla_toolkit.rules.onnx.spares import Usage, sum_up_spares
 from mla_toolkit.sources import Source
 
 _MOST_SHOWN_IN_FULL = 3  # more models than this get only a row each
@@ -30,6 +31,8 @@ class Verdict:
     tables: tuple[Table, ...] = ()
     users: tuple[Candidate, ...] = ()  # the agents that it is for
     subject: Subject | None = None  # for the plot
+    usage: Usage | None = None
+    spare: bool = False  # no agent uses it, so one finding stands for its own
     obstacle: str | None = None  # why it was not compared with a checkpoint
 
     @classmethod
@@ -67,11 +70,14 @@ class Verdict:
             tuple(tables),
             tuple(users),
             subject,
-            obstacle,
+            Usage.of(facts),
+            obstacle=obstacle,
         )
 
     @property
     def word(self) -> str:
+        if self.spare:
+            return "unused"
         if self.report.count(Severity.ERROR):
             return "fails"
         if self.details is None:
@@ -83,6 +89,11 @@ class Verdict:
         """Those of its errors and warnings."""
         grave = (f for f in self.report.ordered_findings() if f.severity is not Severity.INFO)
         return list(dict.fromkeys(finding.rule for finding in grave))
+
+
+def with_spares_marked(verdicts: Sequence[Verdict]) -> tuple[list[Verdict], list[Finding]]:
+    files, found = sum_up_spares([(each.usage, each.report) for each in verdicts if each.usage])
+    return [replace(each, spare=each.file in files) for each in verdicts], found
 
 
 def summary(verdicts: Sequence[Verdict], source: Source | None, host: Host) -> Report:
@@ -119,14 +130,23 @@ def _tables(verdicts: Sequence[Verdict], host: Host, in_full: bool) -> Iterator[
 
 
 def _verdict_table(verdicts: Sequence[Verdict]) -> Table:
+    folder = _common_folder([Path(each.file) for each in verdicts])
     columns = {
-        "model": [each.file for each in verdicts],
+        "model": [
+            str(Path(each.file).relative_to(folder)) if folder else each.file for each in verdicts
+        ],
         "behavior": [each.behavior or "" for each in verdicts],
         "checkpoint": [_short(each.checkpoint, each.file) for each in verdicts],
         "verdict": [": ".join(filter(None, [v.word, ", ".join(v.rules)])) for v in verdicts],
     }
     filled = {title: cells for title, cells in columns.items() if any(cells)}
-    return Table("Models", tuple(filled), tuple(zip(*filled.values(), strict=True)))
+    title = f"Models in {folder}" if folder else "Models"
+    return Table(title, tuple(filled), tuple(zip(*filled.values(), strict=True)))
+
+
+def _common_folder(files: Sequence[Path]) -> Path | None:
+    folders = (folder for folder in files[0].parents if folder.name not in ("", ".."))
+    return next((each for each in folders if all(f.is_relative_to(each) for f in files)), None)
 
 
 def _short(checkpoint: Path | None, model: str) -> str:

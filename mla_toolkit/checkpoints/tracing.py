@@ -1,6 +1,5 @@
 """Tracing a model back to its checkpoint, and comparing the two."""
 
-import filecmp
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -68,7 +67,7 @@ class Tracer:
         copies = [
             each
             for each in (*holdings.models, *holdings.numbered_models)
-            if runs.folder_of(each) and _same_bytes(Path(model.label), each)
+            if runs.folder_of(each) and runs.same_bytes(Path(model.label), each)
         ]
         by_copy = self.within_run(model, real, copies[0]) if copies else None
         if by_copy and by_copy.parity and by_copy.parity.passed:
@@ -123,13 +122,6 @@ def _read_digests(path: Path) -> Digests:
 
 def _digest(weight: np.ndarray) -> bytes:
     return hashlib.sha256(weight.astype(np.float32).tobytes()).digest()
-
-
-def _same_bytes(first: Path, second: Path) -> bool:
-    try:
-        return filecmp.cmp(first, second, shallow=False)
-    except OSError:
-        return False
 
 
 def _compared(model: Model, path: Path, sought: Sought, real: Arrays | None) -> Origin:

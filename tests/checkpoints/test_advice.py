@@ -130,6 +130,12 @@ def in_project(model, leftover_size=None):
     return ["--project", given(game.save())]
 
 
+def unused_model():
+    arguments = in_project(Policy().proto())
+    Policy(3).save(HOME / "Game" / "Assets" / "Old.onnx")
+    return arguments
+
+
 def mock_trained():
     model = Policy().proto()
     onnx.helper.set_model_props(model, {"mla_toolkit:source": "mock"})
@@ -163,6 +169,7 @@ SCENES = {
     ),
     "model-behavior-mismatch": lambda: in_project(Policy(3).proto()),
     "stale-model": lambda: in_project(Policy().proto(), leftover_size=5),
+    "faulty-unused-models": unused_model,
     "mock-trained-model": mock_trained,
 }
 

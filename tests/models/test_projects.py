@@ -115,12 +115,31 @@ def test_the_project_alone_gives_every_model_a_verdict(game):
     assert {name.replace("\\", "/"): row["verdict"] for name, row in rows.items()} == {
         "Ancient.nn": "not checked",
         "Kart.onnx": "passes",
-        "Old/v1.onnx": "fails",
+        "Old/v1.onnx": "unused",
         "Old/v2.onnx": "passes",
         "Pointer.onnx": "fails",
         "Vision.onnx": "not checked",
     }
-    assert found(report) == ["error model-behavior-mismatch", "error unreadable-run-file"]
+    assert found(report) == ["error unreadable-run-file", "warning faulty-unused-models"]
+
+
+def test_old_models_are_summed_up_unless_one_may_be_needed(game):
+    game.file().agent(**FITS)
+    for name in ("v1.onnx", "v2.onnx"):
+        add_model(game, name, Policy(3))
+    assert found(check(game)) == ["error model-behavior-mismatch"] * 2  # the agent has no other
+    add_model(game, "v3.onnx")
+    assert found(check(game)) == ["warning faulty-unused-models"]
+    assert found(check(game, "v1.onnx")) == ["error model-behavior-mismatch"]
+    add_model(game, "Resources/Boss.onnx", Policy(3))
+    assert found(check(game)) == ["error model-behavior-mismatch", "warning faulty-unused-models"]
+
+
+def test_a_scene_that_cannot_be_read_may_hold_the_models_agent(game):
+    game.file().agent(size=9)
+    game.asset("Lost.unity", "").unlink()
+    add_model(game)
+    assert found(check(game, "Kart.onnx")) == ["warning model-behavior-mismatch"]
 
 
 def test_a_model_that_fits_nothing_is_compared_with_the_nearest_behavior(game):

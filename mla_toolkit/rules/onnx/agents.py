@@ -24,9 +24,9 @@ BEHAVIOR_MISMATCH = Rule(
     "Unity feeds sensor i, in order of name, to the input obs_i, and copies the actions as they"
     " come. A difference shows only as a warning in the Inspector, and then the agent fails or"
     " acts on the wrong values. A model that no agent has assigned need fit only one of the agents"
-    " that may run under its name. It is a warning where a script may assign another model first."
-    " Two sensors of equal shape that changed places cannot be seen: a model does not keep their"
-    " names.",
+    " that may run under its name. It is a warning where a script may assign another model first,"
+    " and where the model's agent may be in a scene that cannot be read. Two sensors of equal shape"
+    " that changed places cannot be seen: a model does not keep their names.",
 )
 STALE_MODEL = Rule(
     "stale-model",
@@ -66,13 +66,17 @@ _HARM = "fails at its first decision, or acts on the wrong values"
 _UNTICK = "Untick Behavior Parameters > Deterministic Inference"
 
 
-def check_fit(model: Model, pairings: Sequence[Pairing]) -> Iterator[Finding | str]:
+def check_fit(
+    model: Model, pairings: Sequence[Pairing], unread_scenes: Sequence[Path]
+) -> Iterator[Finding | str]:
     has_a_use = any(not (each.misfits and each.candidate.leftover) for each in pairings)
     for pairing in pairings:
         candidate = pairing.candidate
         if not pairing.misfits:
             continue
-        if candidate.agent is None or not candidate.holds_model:
+        if pairing.guessed and unread_scenes:
+            yield _fits_no_known_agent(model, unread_scenes[0])
+        elif candidate.agent is None or not candidate.holds_model:
             yield _fits_no_agent(model, pairing)
         elif candidate.leftover and has_a_use:
             yield _in_leftover_scene(model, candidate.agent, pairing)
@@ -81,6 +85,15 @@ def check_fit(model: Model, pairings: Sequence[Pairing]) -> Iterator[Finding | s
     if pairings and all(each.behavior.incomplete for each in pairings):
         behavior = pairings[0].behavior
         yield f"Part of the fit to {behavior.name}: {'; '.join(behavior.incomplete[:2])}."
+
+
+def _fits_no_known_agent(model: Model, scene: Path) -> Finding:
+    return BEHAVIOR_MISMATCH.finding(
+        f"The model fits none of the agents that could be read, but {scene.name} could not.",
+        "Restore that scene, or check the model against the running game with --editor or --env.",
+        Place(model.label),
+        severity=Severity.WARNING,
+    )
 
 
 def _fits_no_agent(model: Model, pairing: Pairing) -> Finding:

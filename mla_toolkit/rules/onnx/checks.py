@@ -30,6 +30,7 @@ class ModelFacts:
     origin: Origin = field(default_factory=Origin)
     dry_run: DryRun | None = None  # None where it was not started
     deterministic: bool = False  # the user says that Unity will use Deterministic Inference
+    unread_scenes: Sequence[Path] = ()  # they may have agents that the pairings know nothing of
 
 
 def judge_model(facts: ModelFacts) -> Report:
@@ -83,7 +84,7 @@ def _verdicts(facts: ModelFacts) -> Iterator[Finding | str]:
     yield from faults
     yield from contract.check_sensors(model)
     yield from library.check_import(model, facts.host)
-    yield from agents.check_fit(model, facts.pairings)
+    yield from agents.check_fit(model, facts.pairings, facts.unread_scenes)
     yield from agents.check_deterministic(
         model, facts.pairings, seen, facts.deterministic, own_checkpoint
     )

@@ -186,8 +186,11 @@ def untraced(obstacles: Mapping[str, str | None]) -> Iterator[str]:
         if reason:
             models.setdefault(reason, []).append(model)
     for reason, (first, *rest) in models.items():
-        which = f"{first} and {counted(len(rest), 'other model')} are" if rest else f"{first} is"
-        yield f"Whether {which} what was trained: {reason}"
+        if rest:
+            which = f"{len(rest) + 1:,} models, such as {Path(first).name},"
+            yield f"Whether {which} are the trained policies: {reason}"
+        else:
+            yield f"Whether {first} is the trained policy: {reason}"
 
 
 def unreadable(path: Path, error: ToolkitError) -> Finding:
