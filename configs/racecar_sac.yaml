@@ -1,4 +1,4 @@
-# SAC for the kart. Stock mlagents-learn crashes with it on racecar-broken, at its first update.
+# SAC for the kart. mlagents-learn crashes with it on racecar-broken, at its first update.
 behaviors:
   Racecar:
     trainer_type: sac

@@ -12,6 +12,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding, Report, Severity, Table, merge
 from mla_toolkit.findings.commands import command
 from mla_toolkit.findings.formats import write_report
+from mla_toolkit.findings.merging import merge_configs
 from mla_toolkit.findings.text import print_error
 from mla_toolkit.places import Place
 from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
@@ -167,3 +168,15 @@ def test_a_command_is_never_broken_across_lines(form):
     line = command("tool", *["a word"] * 20)
     finding = Finding("a", Severity.ERROR, "m", "Some advice. " * 5 + form.format(line))
     assert line in written(Report((finding,)), "text")
+
+
+def test_of_several_configs_each_keeps_its_findings_and_scenes():
+    own, shared, in_scene = at(1), at(2, file="Both.unity"), at(3, file="A.unity")
+    merged = merge_configs(
+        {
+            "a.yaml": Report((own, shared, in_scene), details={"scenes": ["Both", "A"]}),
+            "b.yaml": Report((shared,), details={"scenes": ["Both", "B"]}),
+        }
+    )
+    assert merged.findings == (own, shared, replace(in_scene, config="a.yaml"))
+    assert merged.details == {"scenes": ["Both", "A", "B"]}

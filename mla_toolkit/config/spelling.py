@@ -40,4 +40,7 @@ def clear_typo_of(word: str, choices: Iterable[str]) -> str | None:
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name[:_LONGEST]).casefold()
+    from unicodedata import normalize
+
+    plain = normalize("NFKC", name[:_LONGEST])  # East Asian keyboards type full-width letters
+    return re.sub(r"[\W_]", "", plain).casefold()

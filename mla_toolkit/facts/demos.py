@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from mla_toolkit.config.settings import Setting
@@ -29,8 +28,7 @@ class OddActions(NamedTuple):
     value: float
 
 
-@dataclass(frozen=True)
-class DemoSummary:
+class DemoSummary(NamedTuple):
     path: str
     behavior: Behavior
     steps: int
@@ -41,8 +39,7 @@ class DemoSummary:
     misshapen_steps: int  # with more or fewer actions than the recorded spec
 
 
-@dataclass(frozen=True)
-class DemoFiles:
+class DemoFiles(NamedTuple):
     location: Location
     demos: tuple[DemoSummary | ToolkitError, ...]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mla_toolkit.config.installation import Installation, read_installation
 from mla_toolkit.config.trainer_config import Config
@@ -17,8 +17,9 @@ from mla_toolkit.facts.starts import StoredPolicy, read_starts
 from mla_toolkit.runs.survey import RunSurvey, survey_run
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
+    """Its parts are named tuples too: a dataclass adds a millisecond to every check's start."""
+
     config: Config
     installed: Installation
     source_follows: bool  # the game's behaviors will be checked too

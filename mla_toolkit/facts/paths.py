@@ -4,14 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mla_toolkit.config.trainer_config import Config
 
 
-@dataclass(frozen=True)
-class Location:
+class Location(NamedTuple):
     """Where a path leads. If it leads nowhere, every field has its default."""
 
     real: Path | None = None  # with links followed; None unless found from the working folder

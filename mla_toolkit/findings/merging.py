@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from mla_toolkit.findings.finding import Finding
 from mla_toolkit.findings.report import Report
@@ -31,10 +32,28 @@ def merge_configs(reports: Mapping[str, Report]) -> Report:
         evident = finding in shared or (finding.place and finding.place.file == file)
         return finding if evident else replace(finding, config=file)
 
-    return merge(
+    merged = merge(
         replace(report, findings=tuple(labelled(finding, file) for finding in report.findings))
         for file, report in reports.items()
     )
+    judged = {
+        name: behavior
+        for report in reports.values()
+        for name, behavior in report.behaviors.items()
+        if name in (report.in_question or ())
+    }
+    details = _joined([report.details for report in reports.values()])
+    return replace(merged, behaviors={**merged.behaviors, **judged}, details=details)
+
+
+def _joined(details: list[Mapping[str, Any]]) -> dict[str, Any]:
+    """Lists, such as that of the scenes judged, get the entries of every config."""
+    joined: dict[str, Any] = {}
+    for key, value in (item for each in details for item in each.items()):
+        earlier = joined.setdefault(key, value)
+        if isinstance(value, list):
+            joined[key] = earlier + [entry for entry in value if entry not in earlier]
+    return joined
 
 
 def _as_report(part: Finding | str | Report) -> Report:

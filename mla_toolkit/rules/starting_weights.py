@@ -1,6 +1,7 @@
 """Whether the checkpoint that a behavior resumes or initializes from is there, and is used."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
@@ -144,21 +145,24 @@ def _nothing_to_initialize_from(
         fix = f"If the behavior was renamed, remove {flag} and name its checkpoint:"
     elif not paths:
         fix = f"Name a run that has saved {first.key}, or remove {flag} to train from scratch."
-    lines = []
-    for trainer in config.trainers if paths else ():
-        shares = any(config.behaviors[name].node.start == trainer.node.start for name in paths)
-        name = yaml_text(trainer.key)
-        if trainer.key in paths:
-            lines += [f"{name}:", f"  init_path: {yaml_text(paths[trainer.key].as_posix())}"]
-        elif shares:
-            lines += [f"{name}:  # write its settings out, as an alias would share the init_path"]
-        if trainer.key not in paths and (shares or trainer["init_path"]):
-            lines += ["  init_path: null"] if shares else [f"{name}:", "  init_path: null"]
     return RUN_NOT_FOUND.finding(
         f"{listed(trainer.key for trainer in new)} cannot be initialized from {run.path}, as"
         f" {start.path} is missing. mlagents refuses to start.",
         fix,
         start.place,
         behavior=first.behavior if len(new) == 1 else None,
-        example="\n".join(lines),
+        example="\n".join(_init_path_lines(config, paths)),
     )
+
+
+def _init_path_lines(config: Config, paths: dict[str, Path]) -> Iterator[str]:
+    """YAML that gives these behaviors their init_path, and keeps it from the others."""
+    sections = {config.behaviors[name].node.start for name in paths}
+    for name, trainer in config.behaviors.items() if paths else ():
+        if name in paths:
+            yield f"{yaml_text(name)}:\n  init_path: {yaml_text(paths[name].as_posix())}"
+        elif trainer.node.start in sections:
+            yield f"{yaml_text(name)}:  # replace its *alias with a copy of the settings, and add:"
+            yield "  init_path: null"
+        elif trainer["init_path"]:
+            yield f"{yaml_text(name)}:\n  init_path: null"

@@ -1,14 +1,13 @@
 """What a run's folder holds, as far as starting, resuming or overwriting it depends on that."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mla_toolkit.runs.layout import BehaviorFolder
 
 
-@dataclass(frozen=True)
-class RunSurvey:
+class RunSurvey(NamedTuple):
     path: Path
     real: Path | None  # with links followed; None where there is no such folder
     neighbours: tuple[str, ...] = ()  # for one that is missing, the runs beside it

@@ -239,6 +239,7 @@ def test_rule(expected, faulty, near_miss):
     ("config", "advice"),
     [
         (network("hiden_units: 1"), "Did you mean hidden_units?"),
+        (kart(trainer='"\\uff53\\uff41\\uff43"'), "Did you mean sac?"),
         (kart("batch_size: 8"), "Move it under hyperparameters."),
         (kart("gamma: 0.9"), "Move it under reward_signals > extrinsic."),
         (hyper("max_steps: 9"), "directly under the behavior's name"),
