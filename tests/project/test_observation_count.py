@@ -174,6 +174,8 @@ ONE, THREE = "s.AddObservation(speed);", "s.AddObservation(Vector3.zero);"
         (f"{ONE} goals.ForEach(goal => {{ return; }}); {ONE}", 2),
         (f"if (unsaved) {ONE}", {0, 1}),
         (f"if (!target) return; {ONE}", 1),
+        (f"if (!target) return; {THREE} while (target) {ONE}", "3 + 1n"),
+        (f"if (!target) return; {ONE} if (!body) return; {ONE}", {1, 2}),
         (f"{ONE} if (!target) return; {THREE}", {1, 4}),
         (f"if (speed > 1) {ONE} else if (speed > 0) {THREE} else throw error;", {1, 3}),
         (f"if (s == null) return; {THREE}", 3),

@@ -300,6 +300,24 @@ def test_a_requester_beside_the_scripts_own_pace(game, code, fires):
     assert found(game, code) == (["warning requester-and-script-decide"] if fires else [])
 
 
+@pytest.mark.parametrize(
+    ("code", "other", "fires"),
+    [
+        ("public void CollectObservations(VectorSensor s) { s.AddObservation(1); }", "", True),
+        ("new void OnActionReceived(ActionBuffers a) { base.OnActionReceived(a); }", "", True),
+        ("void OnEpisodeBegin() { Reset(); }", "", True),
+        ("void OnEpisodeBegin() { }", "", False),
+        ("void Initialize(int seed) { Reset(); }", "", False),
+        ("void Initialize() { Reset(); } void Start() { Initialize(); }", "", False),
+        ("public void Initialize() { Reset(); }", "void Start() { kart.Initialize(); }", False),
+    ],
+)
+def test_a_callback_without_override(game, code, other, fires):
+    game.code("Spawner", other, base="MonoBehaviour")
+    sizes = {"size": int("Collect" in code), "continuous": int("OnAction" in code)}
+    assert found(game, code, **sizes) == (["error missing-override"] if fires else [])
+
+
 def test_a_timer_without_a_requester(game):
     code = f"float wait; void FixedUpdate() {{ {TIMER} }} void Ask() => RequestDecision();"
     assert found(game, code, requester=False) == []

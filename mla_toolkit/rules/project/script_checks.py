@@ -84,6 +84,7 @@ def _game_rules(
 def _all_rules(
     project: Project, trainer_of: Callable[[str], str | None], agent: Agent, script: Script
 ) -> Verdicts:
+    yield from script_flow.check_overrides(agent, script)
     yield from script_flow.check_reentry(agent, script)
     yield from script_flow.check_base_calls(agent, script)
     yield from script_flow.check_pace(agent, script)
@@ -99,11 +100,14 @@ def _all_rules(
     yield from script_choices.check_choices(agent, script, acting, playing, others)
     if reads_stored_actions(script):
         yield f"Which actions {agent.script_name} reads, as a script calls GetStoredActionBuffers."
+    elif _lacks_override(script, "OnActionReceived"):
+        yield f"Which actions {agent.script_name} reads, as OnActionReceived is no override."
     elif agent.trains or agent.behavior_type is not BehaviorType.HEURISTIC_ONLY:
         yield from script_actions.check_unread(agent, acting)
 
 
 def _model_rules(project: Project, agent: Agent, script: Script) -> Verdicts:
+    yield from script_flow.check_overrides(agent, script)
     yield from _sensor_rules(project, agent, script)
     yield from _action_rules(agent, _trace(agent, script, "OnActionReceived"), ActionUse())
 
@@ -111,6 +115,8 @@ def _model_rules(project: Project, agent: Agent, script: Script) -> Verdicts:
 def _sensor_rules(project: Project, agent: Agent, script: Script) -> Verdicts:
     if setter := _setter(script, "VectorObservationSize"):
         yield f"The Space Size of {agent.script_name}, as {setter} sets it at run time."
+    elif _lacks_override(script, "CollectObservations"):
+        yield f"The Space Size of {agent.script_name}, as CollectObservations is no override."
     else:
         yield from script_spec.check_observations(agent, script)
     if not _setter(script, "ObservableSize"):
@@ -130,8 +136,10 @@ def _action_rules(agent: Agent, acting: ActionUse, playing: ActionUse) -> Verdic
     if changer := agent.effects.actions:
         yield f"The actions of {agent.script_name}, as {changer} changes them at run time."
         return
-    for rule in (script_actions.check_indices, script_actions.left_open):
-        yield from list(rule(agent, acting, False)) or rule(agent, playing, True)
+    beyond = list(script_actions.check_indices(agent, acting, in_heuristic=False))
+    yield from beyond or script_actions.check_indices(agent, playing, in_heuristic=True)
+    left_open = list(script_actions.left_open(agent, acting, in_heuristic=False))
+    yield from left_open or script_actions.left_open(agent, playing, in_heuristic=True)
 
 
 def _branches_of_others(project: Project, agent: Agent) -> set[tuple[int, ...]]:
@@ -140,6 +148,11 @@ def _branches_of_others(project: Project, agent: Agent) -> set[tuple[int, ...]]:
     return {
         o.actions.branches for o in everyone if o.script is agent.script and o.name != agent.name
     }
+
+
+def _lacks_override(script: Script, callback: str) -> bool:
+    """The sizes are then meant for a method that is not followed."""
+    return bool(script.cls.methods(callback)) and script.cls.override(callback) is None
 
 
 def _setter(script: Script, setting: str) -> str | None:

@@ -37,6 +37,13 @@ MISSING_BASE_CALL = Rule(
     " script's own method, with or without `override`. Without base.OnEnable() the agent never"
     " observes or acts. Without base.OnDisable() it goes on deciding while it is disabled.",
 )
+MISSING_OVERRIDE = Rule(
+    "missing-override",
+    Severity.ERROR,
+    "A callback such as CollectObservations lacks the keyword `override`.",
+    "Such a method only hides the empty one of Agent, which is the one that ML-Agents calls. The"
+    " compiler warns of it, and compiles. The rule is silent if a script calls the method itself.",
+)
 RECURSIVE_EPISODE = Rule(
     "end-episode-in-episode-begin",
     Severity.ERROR,
@@ -138,6 +145,16 @@ def check_pace(agent: Agent, script: Script) -> Iterator[Finding]:
         behavior=agent.name,
         cause=period,
     )
+
+
+def check_overrides(agent: Agent, script: Script) -> Iterator[Finding]:
+    for method in lifecycle.uncalled_callbacks(script):
+        yield MISSING_OVERRIDE.finding(
+            f"{method.owner.name} declares {method.name} without `override`, so it never runs.",
+            f"Declare it as `public override void {method.name}`.",
+            method.place,
+            behavior=agent.name,
+        )
 
 
 def check_base_calls(agent: Agent, script: Script) -> Iterator[Finding]:

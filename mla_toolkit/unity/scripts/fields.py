@@ -113,6 +113,8 @@ def runs_at_setup(frame: Frame, assignment: Node) -> bool:
     method, statement = frame.method, assignment.parent
     if method.name not in SETUP or frame.script.cls.methods(method.name)[0] is not method:
         return False
+    if method.parameters or (method.name == "Initialize" and "override" not in method.modifiers):
+        return False
     if statement is None or frame.depends_on_symbols(statement):
         return False
     is_at_top = method.body in (statement, statement.parent)

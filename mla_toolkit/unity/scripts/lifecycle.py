@@ -13,6 +13,32 @@ from mla_toolkit.unity.scripts.guards import may_run
 from mla_toolkit.unity.scripts.tree import Node
 
 ENDINGS = ("EndEpisode", "EpisodeInterrupted")
+_CALLBACKS = {
+    "CollectObservations": ("VectorSensor",),
+    "OnActionReceived": ("ActionBuffers",),
+    "OnEpisodeBegin": (),
+    "Heuristic": ("ActionBuffers",),
+    "WriteDiscreteActionMask": ("IDiscreteActionMask",),
+    "Initialize": (),
+}
+
+
+def uncalled_callbacks(script: Script) -> Iterator[Method]:
+    """Methods that look like Agent's callbacks, but lack `override` and have no caller."""
+    for name, signature in _CALLBACKS.items():
+        method = next((m for m in script.cls.methods(name) if m.signature == signature), None)
+        if method is None or "override" in method.modifiers or not syntax.children(method.body):
+            continue
+        if not method.owner.source.depends_on_symbols(method.node) and not _is_used(script, name):
+            yield method
+
+
+def _is_used(script: Script, name: str) -> bool:
+    """A call on `base` goes past the method, to the one that it hides."""
+    if script.codebase.containing(rf"{name}\b(?<=\.{name})(?<!base\.{name})"):
+        return True
+    mentions = script.cls.mentions(name)
+    return any(syntax.kind_of(syntax.holder(node)) != "base" for _, node in mentions)
 
 
 def endings_in(script: Script, callback: str) -> Iterator[tuple[Reached, bool]]:

@@ -68,7 +68,7 @@ def _returned(frame: Frame, method: Node) -> Counts | None:
 
 def _filled(frame: Frame, read: Node) -> Counts | None:
     """Count from where the list is made or cleared, up to a later statement of the same block."""
-    uses = _uses(frame, read)
+    uses = _uses(frame, read) if _is_list(frame, read) else []
     if not uses or sum(map(_is_read_whole, uses)) > _MOST_READS:
         return None
     start, first = _start(frame, read, uses)
@@ -85,6 +85,15 @@ def _filled(frame: Frame, read: Node) -> Counts | None:
     if any(use is not read and not fields.keeps_length(use) for use in paths.uses_in(last)):
         return None
     return paths.after_all(statements[: statements.index(last)], Counts.of(first))
+
+
+def _is_list(frame: Frame, variable: Node) -> bool:
+    """A set, unlike a list, may not grow by an Add."""
+    if local := frame.method.local(variable):
+        spelled = [local.declared_type, part(local.initializer, "type")]
+    else:
+        spelled = [field.type] if (field := frame.field(variable)) else []
+    return "List" in map(syntax.simple_name, spelled)
 
 
 def _is_read_whole(use: Node) -> bool:

@@ -61,8 +61,10 @@ def _count(script: Script) -> Observations:
     except _Lost as lost:
         return Observations(Counts.any(lost.doubt), method.place)
     # `if (target == null) return;` is for a moment when there is nothing to see, and is no layout.
-    bails_out = paths.exits.returns.only == 0 and len(counts.values) > 1 and not counts.step
-    if bails_out:
+    bails_out = 0 in paths.exits.returns.values and counts.only is None
+    if bails_out and paths.exits.returns.only == 0:
+        counts = paths.at_end
+    elif bails_out and not counts.step:
         counts = replace(counts, values=counts.values - {0})
     expects_null = any(map(_allows_for_null, method.uses(sensor)))
     return Observations(counts or Counts.any(unknown), method.place, bails_out or expects_null)

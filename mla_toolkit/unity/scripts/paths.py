@@ -37,12 +37,13 @@ class Paths:
         self._uses = sorted(uses, key=lambda use: use.start_byte)
         self._starts = [use.start_byte for use in self._uses]
         self.exits = Exits()
-        self.first_return: Node | None = None
+        self.at_end = NO_PATH  # of the paths that `total` followed past every return
+        self._first_return: Node | None = None
 
     def total(self, body: Node | None) -> Counts:
         """Over every path through a function."""
-        counts = self.after_all([body] if body else []) | self.exits.returns
-        early = self.first_return
+        self.at_end = self.after_all([body] if body else [])
+        counts, early = self.at_end | self.exits.returns, self._first_return
         return counts.because(self._doubt("it may stop at {}", early)) if early else counts
 
     def after_all(self, statements: Iterable[Node], counts: Counts = NOTHING) -> Counts:
@@ -86,7 +87,7 @@ class Paths:
     def _after_simple(self, node: Node, counts: Counts) -> Counts:
         if node.type == "return_statement":
             self.exits.returns |= counts
-            self.first_return = self.first_return or node
+            self._first_return = self._first_return or node
         elif node.type == "break_statement":
             self.exits.breaks |= counts
         elif node.type == "continue_statement":

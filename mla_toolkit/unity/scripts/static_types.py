@@ -90,19 +90,14 @@ def overloads(frame: Frame, call: Node) -> tuple[Class | None, list[Method]]:
         return None, []
     if len({method.signature for method in methods}) > 1 and not syntax.has_named_arguments(call):
         types = [type_of(frame, each) for each in given]
-        methods = [method for method in methods if _may_take(frame, method, types)] or methods
+        methods = [method for method in methods if _takes_as_is(frame, method, types)] or methods
     return cls, methods
 
 
-def _may_take(frame: Frame, method: Method, given: list[Type | None]) -> bool:
-    """C# prefers the overload that needs no conversion between numbers, vectors and rotations."""
-    told_apart = (SCALAR.name, *VECTORS, "Quaternion", _COLLECTION)
-    for parameter, argument in zip(method.parameters, given, strict=False):
-        wanted = _spelled(frame, method.owner, part(parameter, "type"))
-        known = wanted and argument and {wanted.name, argument.name} <= set(told_apart)
-        if wanted and argument and known and wanted.name != argument.name:
-            return False
-    return True
+def _takes_as_is(frame: Frame, method: Method, given: list[Type | None]) -> bool:
+    """C# prefers the overload that needs no conversion. An unknown type may need none."""
+    wanted = (_spelled(frame, method.owner, part(each, "type")) for each in method.parameters)
+    return all(not (a and b) or a.name == b.name for a, b in zip(wanted, given, strict=False))
 
 
 def _written(frame: Frame, node: Node | None) -> Type | None:
