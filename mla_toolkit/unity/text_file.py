@@ -1,14 +1,15 @@
 """A text file of a Unity project, and places in it."""
 
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
-from mla_toolkit.config.document import Lines
 from mla_toolkit.config.encoding import decode
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.places import Place
 
 MOST_BYTES = 512 * 2**20
+_BLOCK = 4096  # characters
 
 
 class UnreadableFile(ToolkitError):
@@ -27,7 +28,7 @@ def shown(path: Path) -> str:
 class TextFile:
     def __init__(self, path: Path, text: str) -> None:
         self.path = path
-        self.text = text.replace("\r\n", "\n")
+        self.text = text.replace("\r\n", "\n").replace("\r", "\n")
 
     @classmethod
     def read(cls, path: Path) -> "TextFile":
@@ -42,11 +43,18 @@ class TextFile:
         return shown(self.path)
 
     def place(self, offset: int, length: int = 1) -> Place:
-        return self._lines.place(offset, offset + length)
+        text, block = self.text, min(offset, len(self.text)) // _BLOCK
+        line = self._lines_before[block] + text.count("\n", block * _BLOCK, offset) + 1
+        start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+        excerpt = text[start:end] if end >= 0 else text[start:]
+        length = max(1, min(length, start + len(excerpt) - offset))
+        return Place(self.name, line, offset - start + 1, length, excerpt)
 
     @cached_property
-    def _lines(self) -> Lines:
-        return Lines(self.name, self.text)
+    def _lines_before(self) -> list[int]:
+        """For each block. A scene has too many lines to note where each one starts."""
+        starts = range(0, len(self.text), _BLOCK)
+        return [0, *accumulate(self.text.count("\n", at, at + _BLOCK) for at in starts)]
 
 
 def read_bytes(path: Path) -> bytes:

@@ -1,10 +1,12 @@
 """The order in which Unity sorts sensors: by name, in .NET's invariant culture."""
 
 import unicodedata
+from functools import lru_cache
 
 _TIE_BREAKERS = "-'"
 
 
+@lru_cache(maxsize=1024)
 def invariant_key(name: str) -> tuple[object, ...]:
     """Punctuation, then digits, then letters. Accents, case and hyphens only break ties."""
     kept = unicodedata.normalize("NFD", "".join(c for c in name if c not in _TIE_BREAKERS))

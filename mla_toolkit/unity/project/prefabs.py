@@ -41,8 +41,12 @@ class _Instance:
         return self.document.link("  m_TransformParent").file_id
 
     def overrides(self) -> dict[int, Fields]:
-        fields = self.document.fields
         overrides: dict[int, Fields] = defaultdict(dict)
+        if (usual := self.document.usual_modifications()) is not None:
+            for file_id, name, setting in usual:
+                overrides[file_id][name] = setting
+            return overrides
+        fields = self.document.fields
         for entry in serialized.elements(fields, "m_Modification.m_Modifications"):
             target, path, value, reference = (
                 fields.get(f"{entry}.{key}")
@@ -55,6 +59,8 @@ class _Instance:
         return overrides
 
     def removed(self) -> set[int]:
+        if not self.document.has_list("m_RemovedComponents", "m_RemovedGameObjects"):
+            return set()
         fields = self.document.fields
         entries = serialized.elements(fields, "m_Modification.m_RemovedComponents")
         entries += serialized.elements(fields, "m_Modification.m_RemovedGameObjects")

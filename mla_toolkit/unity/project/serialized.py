@@ -30,6 +30,13 @@ _LINE = re.compile(
         (?P<value>'[^']*(?:''[^']*)*'|"[^"\\]*(?:\\[\s\S][^"\\]*)*"|\{[^{}]*\}|[^\n]*)""",
     re.MULTILINE | re.VERBOSE,
 )
+_MODIFICATION = re.compile(
+    r"""\n\ {4}-\ target:\ \{fileID:\ (-?[1-9]\d{0,19}),[^{}]*\}
+        \n\ {6}propertyPath:\ ([\w<>.\[\]]+|'[\w<>.\[\]]+')
+        \n\ {6}value:\ ?((?:[\w-](?:[^\n]*\S)?)?)
+        \n\ {6}objectReference:\ (\{fileID:\ (-?\d{1,20})[^{}]*\})(?=\n\ {4}\S)""",
+    re.VERBOSE,
+)
 _DEEPEST = 64
 
 
@@ -88,6 +95,29 @@ class Document:
     @cached_property
     def script_guid(self) -> str | None:
         return self.link("m_Script").guid
+
+    def usual_modifications(self) -> list[tuple[int, str, Value]] | None:
+        """A prefab instance's overrides: each target, path and value.
+
+        They make up most of a scene, and this is many times faster than `fields`. It gives None
+        unless all are written in Unity's plainest way.
+        """
+        text, start, end = self.file.text, self._start, self._end
+        found = list(_MODIFICATION.finditer(text, start, end))
+        if len(found) != text.count("- target:", start, end):
+            return None
+        groups = (4 if int(each[5]) else 3 for each in found)
+        return [
+            (int(each[1]), each[2].strip("'"), Value(each[group], self.file, each.start(group)))
+            for each, group in zip(found, groups, strict=True)
+        ]
+
+    def has_list(self, *keys: str) -> bool:
+        """Whether one of these keys is there with anything but an empty list."""
+        text, start, end = self.file.text, self._start, self._end
+        return any(
+            text.count(f"{key}:", start, end) > text.count(f"{key}: []", start, end) for key in keys
+        )
 
     def link(self, key: str) -> ObjectLink:
         """A top-level reference, found without parsing the other fields."""
