@@ -22,7 +22,7 @@ _METADATA_FOLDER = re.compile(r"(.+?)(?:-\d.*)?\.(?:dist|egg)-info")
 _LONGEST_HEADER = 65_536
 _OF_INTEREST = re.compile(
     "attrs|cattrs|grpcio|gym|h5py|importlib-metadata|mla-toolkit|mlagents|mlagents-envs|numpy|onnx"
-    "|onnxruntime|pettingzoo|pillow|pip|protobuf|setuptools|tensorboard|torch"
+    "|onnxruntime|pettingzoo|pillow|pip|protobuf|setuptools|six|tensorboard|torch"
 )
 
 

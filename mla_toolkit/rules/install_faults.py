@@ -44,6 +44,8 @@ def _missing(installed: Installation) -> Iterator[PackageFault]:
     needed = ["torch", *_IMPORTED]
     if installed.at_least("torch", 2) or installed.at_least("mlagents", 1):
         needed.append("onnx")
+    if installed.below("torch", 1, 13):  # it imports six without declaring it
+        needed.append("six")
     if not _is_patched(installed) and not _allows(installed, "numpy", "1.26"):
         needed.append("setuptools")
     name = _named(installed, "mlagents")
@@ -146,8 +148,9 @@ def python_advice(installed: Installation) -> str:
     if installed.python >= (3, 10):
         return set_up_advice(installed)
     pins = _working_pins(installed)
-    wanted = ["mlagents==0.29.0", *(name + pins[name] for name in ("numpy", "protobuf"))]
-    return f"Run: {install_command(installed, [*wanted, 'tensorboard', 'setuptools<81'])}"
+    beside = ("numpy", "protobuf", "setuptools", "six", "tensorboard")
+    wanted = ["mlagents==0.29.0", *(name + pins.get(name, "") for name in beside)]
+    return f"Run: {install_command(installed, wanted)}"
 
 
 def package_advice(installed: Installation, faults: Sequence[PackageFault]) -> str:

@@ -61,6 +61,7 @@ RELEASES = {
     "torch": ["2.16.0", "2.8.0"],
     "grpcio": ["1.86.1"],
     "h5py": ["3.16.0"],
+    "six": ["1.17.0"],
     "tensorboard": ["2.22.0"],
 }
 
@@ -145,6 +146,7 @@ BROKEN = {
     "torch": ({"torch": "2.9.0"}, "onnxscript"),
     "torch, old mlagents": ({"torch": "2.9.0", **TOOLKIT, **mlagents("0.30.0")}, "onnxscript"),
     "no torch": ({"torch": None}, "torch is not installed"),
+    "no six": ({"torch": "1.8.1", **mlagents("0.29.0")}, "six is not installed"),
     "no grpcio": ({"grpcio": None}, "grpcio is not installed"),
     "onnx": ({"onnx": "1.23.2"}, "import onnx"),
     "onnx, old protobuf": ({"onnx": "1.16.0", "protobuf": "3.19.6"}, "import onnx"),
