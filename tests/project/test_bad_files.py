@@ -1,13 +1,16 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mla_toolkit.config.document import Lines
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.unity.project import prefabs
 from mla_toolkit.unity.project.reader import read_project
+from mla_toolkit.unity.text_file import TextFile
 from tests.project.builder import File, Game, dependencies
 
 CONFLICT = "<<<<<<< HEAD\n  m_Name: A\n=======\n  m_Name: B\n>>>>>>> theirs\n"
@@ -192,3 +195,28 @@ def test_package_version(tmp_path, asked, files, version):
     for name, content in files.items():
         game.write(name, json.dumps(content))
     assert game.read().package_version == version
+
+
+def test_a_folder_that_cannot_be_opened_is_not_counted_as_checked(game, monkeypatch):
+    game.code("Kart", "")
+    game.file().agent(script="Kart.cs", size=0, continuous=0, requester=False)
+    assert game.found() == ["error no-decision-requests"]
+    game.write("Assets/Locked/Turns.cs", "class Turns { void Next() { kart.RequestDecision(); } }")
+    scandir = os.scandir
+
+    def refusing(path):
+        if str(path).endswith("Locked"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    report = game.check()
+    assert not report.findings
+    assert any("Locked, which cannot be opened (Permission" in item for item in report.unchecked)
+
+
+@given(st.text("a\n\r", max_size=30), st.integers(0, 3), st.data())
+def test_places_agree_with_those_in_configs(text, blocks, data):
+    file = TextFile(Path("Main.unity"), "line\n" * 819 * blocks + text)
+    offset = data.draw(st.integers(max(0, len(file.text) - 40), len(file.text)))
+    assert file.place(offset, 3) == Lines(file.name, file.text).place(offset, offset + 3)

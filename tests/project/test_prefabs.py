@@ -189,3 +189,20 @@ def test_references_are_followed_into_nested_prefabs(game):
     game.file("Variant.prefab").instance("Body.prefab", (hips.id, "m_Name", "Walker"))
     game.file().instance("Variant.prefab")
     assert game.sensors() == [("PhysicsBodySensor:Walker", (7,))]
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("Big Kart", "Big Kart"),
+        ("'Kart: 1'", "Kart: 1"),
+        ('"\\uAC00"', "\uac00"),
+        ("A long\n        name", "A long name"),
+    ],
+)
+def test_overrides_read_the_same_however_they_are_written(game, written, name):
+    kart = game.file("Kart.prefab").agent()
+    overrides = (kart.id, "m_Name", written), (kart.parameters, SIZE, 7)
+    game.file().instance("Kart.prefab", *overrides)
+    behavior = game.behavior("Main.unity")
+    assert (behavior.owner, behavior.spec.observations[0].shape) == (name, (7,))
