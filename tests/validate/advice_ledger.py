@@ -66,10 +66,6 @@ FIXED_IN_UNITY = {
 
 # Their fix is a command or an edit, which this test file follows.
 FOLLOWED_IN = {
-    "image-channel-order": "unity/test_images.py",
-    "scrambled-image": "unity/test_images.py",
-    "one-channel-png-grid": "unity/test_images.py",
-    "other-scene": "project/test_scene_rules.py",
     "replicator-overridden": "project/test_settings.py",
 }
 

@@ -50,10 +50,11 @@ class Reader:
     def __init__(self, attempt, finding):
         self.attempt, self.finding = copy.deepcopy(attempt), finding
         self._paths = list(_paths(parse_document(attempt.text, "config.yaml").root))
-        place = finding.place
-        self.path = next((p for p, n in self._paths if place in (n.key_place, n.place)), ())
-        if place and len(at_key := [p for p, n in self._paths if n.key and n.key.place == place]):
-            self.path = at_key[0]
+        at_key = (
+            path for path, node in self._paths if node.key and node.key.place == finding.place
+        )
+        at_value = (path for path, node in self._paths if node.place == finding.place)
+        self.path = next(at_key, None) or next(at_value, ())
 
     @property
     def holder(self):
@@ -97,7 +98,6 @@ class Reader:
         self.holder[self.path[-1]] = yaml.safe_load(written)
 
     def take(self, path=None):
-        """Cut a key out, and with it any section that holds nothing else and needs something."""
         path = path or self.path
         return self.attempt.section(path[:-1]).pop(path[-1])
 
@@ -181,7 +181,7 @@ def _name_checkpoints(reader, flag):
 
 
 def _within(reader, limits):
-    """Take the value nearest to each limit that is allowed."""
+    """Take a value at the last limit that is named."""
     bound = re.search(r"(at most|at least|above) (\S+)$", limits)
     value = yaml.safe_load(bound[2])
     reader.holder[reader.path[-1]] = value + 1 if bound[1] == "above" else value
@@ -204,7 +204,7 @@ def _set_on_line(reader, keys, line):
 
 def _dissolve_defaults(reader):
     defaults = reader.attempt.data.pop("default_settings")
-    shared = {k: v for k, v in defaults.items() if k not in ("hyperparameters",)}
+    shared = {k: v for k, v in defaults.items() if k != "hyperparameters"}
     behaviors = reader.attempt.data["behaviors"]
     behaviors.update(
         {name: {"trainer_type": "ppo"} | shared | own for name, own in behaviors.items()}
@@ -247,7 +247,7 @@ def _new_run(reader, without_resuming):
 
 
 def _replace_flag(reader, old, new):
-    reader.remove(old) if old != "it" else reader.attempt.flags.pop("load_model")
+    reader.remove("--load" if old == "it" else old)
     reader.attempt.flags[_DEST[new]] = True
 
 

@@ -10,11 +10,14 @@ import yaml
 from mla_toolkit.api.learn import learn
 from mla_toolkit.api.validate import validate
 from mla_toolkit.config.schema import shipped_schema
-from mla_toolkit.facts import machine
+from mla_toolkit.config.trainer_config import load_config
+from mla_toolkit.facts import gather_facts, machine
 from mla_toolkit.rules.catalog import all_rules
+from mla_toolkit.rules.checks import check_new_behaviors
 from mla_toolkit.sources import SourceRequest
 from mla_toolkit.specs import ObservationSpec
 from tests.conftest import ROOT
+from tests.project.builder import Game
 from tests.support.players import spec_of
 from tests.validate import advice_ledger
 from tests.validate.following import Attempt, ways_to_follow
@@ -415,9 +418,34 @@ def test_a_parameter_that_no_script_reads_can_be_removed():
     assert after == before
 
 
+def test_all_scenes_shows_what_the_summary_of_another_scene_counts(tmp_path):
+    game = Game(tmp_path / "Game")
+    game.file().agent()
+    game.file("Watch.unity").agent(m_BehaviorType=2)
+    assert game.found() == ["info other-scene"]
+    assert [each.split()[1] for each in game.found(all_scenes=True)] == ["inference-without-model"]
+
+
+IMAGES = [
+    ("image-channel-order", ObservationSpec("Eyes", (20, 20, 3), properties=(2, 2, 1)), "2.0.1"),
+    ("scrambled-image", ObservationSpec("Eyes", (3, 20, 20), compressed=False), "3.0.0"),
+    ("one-channel-png-grid", ObservationSpec("A-OneHot", (1, 20, 20), compressed=True), "4.0.3"),
+]
+
+
+@pytest.mark.parametrize(("rule", "sensor", "package"), IMAGES, ids=[each[0] for each in IMAGES])
+def test_mla_learn_takes_the_images_that_it_is_advised_for(rule, sensor, package):
+    def found(**launch):
+        facts = gather_facts(load_config(write(kart()), **launch))
+        return check_new_behaviors(facts, [behavior(sensors=[sensor])], package).findings
+
+    assert [(f.rule, f.help.startswith("Train with mla-learn")) for f in found()] == [(rule, True)]
+    assert found(by_mla_learn=True) == ()
+
+
 def test_every_rule_has_its_advice_accounted_for():
-    followed = {each[0] for each in (*EDITS, *AROUND_A_RUN, *REWRITTEN)}
-    followed |= {"unscaled-observation", "unread-environment-parameter"}
+    followed = {each[0] for each in (*EDITS, *AROUND_A_RUN, *REWRITTEN, *IMAGES)}
+    followed |= {"unscaled-observation", "unread-environment-parameter", "other-scene"}
     listed = advice_ledger.FIXED_IN_UNITY | advice_ledger.of_models_and_installs()
     for rule, file in advice_ledger.FOLLOWED_IN.items():
         assert rule in (ROOT / "tests" / file).read_text(encoding="utf-8")

@@ -135,11 +135,12 @@ def _single_choice_text(behavior: Behavior, outcome: str) -> tuple[str, str]:
     stated = "a discrete branch of size 1, the Inspector's default"
     if len(branches) > 1:
         stated = f"discrete branches {list(branches)}, and size 1 leaves no choice"
-    needed = _choices_needed(behavior, single).values()
-    if any(needed):
-        outcome += " The agent's script reads that branch, and only ever gets 0."
-    elif None not in needed:
-        outcome += " The agent's script never reads that branch."
+    needed = _choices_needed(behavior, single)
+    if read := [f"DiscreteActions[{branch}]" for branch in single if needed[branch]]:
+        outcome += f" The agent's script reads {listed(read)}, and only ever gets 0."
+    elif None not in needed.values():
+        unread = [f"DiscreteActions[{branch}]" for branch in single]
+        outcome += f" The agent's script never reads {listed(unread, 'or')}."
     return f"{title(behavior)} has {stated}. {outcome}", _branch_fix(behavior, single)
 
 
