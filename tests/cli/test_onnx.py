@@ -2,11 +2,13 @@ import json
 import subprocess
 import sys
 
+import numpy
 import pytest
 import yaml
 
 from mla_toolkit import dependencies
 from mla_toolkit.cli.onnx import main
+from mla_toolkit.models import plot
 from tests.checkpoints.policies import Trained
 from tests.models.graphs import Policy
 from tests.support.players import run_stock, spec_of
@@ -131,6 +133,12 @@ def test_without_mlagents_a_checkpoint_says_what_to_install(run, tmp_path, monke
     for arguments in (("check", model, "--checkpoint", "c.pt"), ("export", "c.pt", "-o", model)):
         code, _, err = run(*arguments)
         assert code == 2 and "needs mlagents" in err
+
+
+def test_the_advice_for_plots_keeps_this_numpy(run, monkeypatch):
+    monkeypatch.setattr(plot, "find_spec", lambda name: None)
+    code, _, err = run("check", "m.onnx", "--plot", "p.png")
+    assert code == 2 and f"pip install matplotlib numpy=={numpy.__version__}" in err
 
 
 def test_a_lone_model_imports_neither_torch_nor_mlagents(tmp_path):

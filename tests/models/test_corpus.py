@@ -32,6 +32,16 @@ def test_every_model_gets_its_verdict(corpus):
         assert faults == FAULTS.get(path.stem, []), path
 
 
+@pytest.mark.slow
+def test_every_model_in_a_run_is_traced_to_its_checkpoint(corpus):
+    report = check_model(sorted({path.parents[1] for path in corpus.rglob("*.pt")}))
+    traced = [model["parity"]["passed"] for model in report.details["models"] if model["parity"]]
+    assert len(traced) == 9 and all(traced)
+    # Each of the three was stopped before its buffer_size was reached.
+    faults = sorted(rule for row in report.details["verdicts"] for rule in row["rules"])
+    assert faults == ["stale-constant", *["untrained-model"] * 3]
+
+
 def test_barracuda_files_are_named(corpus):
     paths = list(corpus.rglob("*.nn"))
     assert paths

@@ -67,7 +67,7 @@ def without_tanh():
         ),
         ("warning twin-outputs", spoiled(add_twin), INFERENCE, "3.0.0"),
         ("error unsupported-model-version", Policy(), INFERENCE, "1.0.7"),
-        ("warning mock-trained-model", None, INFERENCE, "3.0.0"),
+        ("warning mock-trained-model", None, {}, "3.0.0"),
     ],
 )
 def test_both_commands_give_a_fault_one_name_and_severity(
@@ -87,6 +87,16 @@ def test_both_commands_give_a_fault_one_name_and_severity(
         findings = json.loads(capsys.readouterr().out)["findings"]
         severity, rule = expected.split()
         assert [each["severity"] for each in findings if each["rule"] == rule] == [severity]
+
+
+def test_an_agent_that_is_about_to_train_has_its_old_models_errors_summed_up(game):
+    policy = spoiled(lambda p: p.constant("memory_size", [8]), continuous=3)
+    game.file().agent(**FITS, **add_model(game, policy=policy))
+    errors = ["error model-behavior-mismatch", "error stale-constant"]
+    assert found(check(game)) == found(game.check_alone()) == errors
+    (finding,) = game.check().findings
+    assert (finding.rule, finding.severity) == ("stale-model", "info")
+    assert all(error.split()[1] in finding.message for error in errors)
 
 
 def test_the_former_name_still_silences_the_missing_tanh(game):

@@ -33,8 +33,8 @@ STALE_MODEL = Rule(
     Severity.INFO,
     "An agent has a faulty model assigned, where that model is not about to run.",
     "An agent that is being trained ignores its model, and it is usual to change an agent and"
-    " leave the old model assigned until there is a new one. So this only sums up what `mla-onnx"
-    " check` would report. It also stands for a model that does not fit an agent which is"
+    " leave the old model assigned until there is a new one. So this only sums up the errors that"
+    " `mla-onnx check` would report. It also stands for a model that does not fit an agent which is"
     " inactive, or in a leftover scene.",
 )
 UNSQUASHED = Rule(

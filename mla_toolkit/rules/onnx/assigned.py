@@ -33,7 +33,7 @@ def judge_assigned(
     """The errors and warnings that `mla-onnx check` gives for this pair, placed at the agent.
 
     `in_training` says that a trainer will drive the agent. It then does not run its model, so the
-    faults that a new model would not have are summed up in one info.
+    errors that a new model would not have are summed up in one info.
     """
     pairing = pairing_with(model, Candidate(agent.behavior, agent, holds_model=True))
     host = host_of_game(package_version, library)
@@ -47,6 +47,12 @@ def judge_assigned(
     ]
     if not in_training:
         return faults
-    lasting = [each for each in faults if each.rule == agents.UNSQUASHED.name]
-    passing = [each for each in faults if each not in lasting]
+    passing = [each for each in faults if _ends_with_training(each)]
+    lasting = [each for each in faults if each not in passing]
     return [*lasting, agents.replaced_by_training(model, agent, passing)] if passing else lasting
+
+
+def _ends_with_training(fault: Finding) -> bool:
+    """The next model of mlagents-learn's SAC lacks its tanh as this one does."""
+    is_error = fault.severity is Severity.ERROR and fault.rule != agents.UNSQUASHED.name
+    return is_error or fault.rule == agents.BEHAVIOR_MISMATCH.name
