@@ -73,6 +73,8 @@ class SourceRequest:
         """How messages name it."""
         if self.editor:
             return "the Editor"
+        if self.project is not None and Path(self.project).name in ("", os.pardir):
+            return f"the project {os.path.basename(os.path.abspath(self.project))}".rstrip()
         nouns = {"env": "the build ", "mock": "the mock ", "spec": "", "project": "the project "}
         return "".join(nouns[kind] + os.fspath(getattr(self, kind)) for kind in self._kinds())
 

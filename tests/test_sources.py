@@ -115,3 +115,10 @@ def test_a_demo_gives_its_real_observations(corpus):
     source = read_source(SourceRequest(spec=next(corpus.rglob("Expert3DBall.demo"))))
     (vectors,) = source.observations["3DBallLearning"]
     assert vectors.shape[1:] == (8,) and vectors.std(axis=0).min() > 0
+
+
+@pytest.mark.parametrize(("path", "name"), [(".", "Assets"), ("..", "Game"), ("../", "Game")])
+def test_a_project_given_as_dots_is_called_by_its_name(path, name, tmp_path, monkeypatch):
+    (folder := tmp_path / "Game" / "Assets").mkdir(parents=True)
+    monkeypatch.chdir(folder)
+    assert SourceRequest(project=path).label == f"the project {name}"

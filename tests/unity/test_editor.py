@@ -9,6 +9,7 @@ from mlagents.trainers.settings import RunOptions
 from mlagents_envs import logging_util
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 
+from mla_toolkit.api.learn import learn
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.client import play
 from mla_toolkit.sources import SourceRequest, read_source
@@ -20,6 +21,7 @@ from mla_toolkit.unity.live.player_errors import PlayerSilent
 from tests.support.players import spec_of
 from tests.support.replay import calling, in_background, recorded
 from tests.support.stand_in import stand_in
+from tests.training.runs import config_of
 from tests.unity.test_connection import failure, listening
 
 HELLO, EMPTY, *STEPS = recorded("ondemand")[0]  # Demand's spec comes with the second step
@@ -119,6 +121,16 @@ def test_a_scene_that_never_decides_is_still_an_error(players, free_port):
         pytest.raises(PlayerSilent, match="no agent asked for a decision"),
     ):
         players.reset({})
+
+
+def test_a_run_is_saved_at_each_interruption_and_finishes(runs, free_port, caplog):
+    faults = [{"kind": kind, "step": 12, "value": 0} for kind in ("stop", "reload", "stop")]
+    flags = {"run_id": "run", "results_dir": str(runs.results), "base_port": free_port}
+    config = runs.write("config.yaml", config_of("ppo", keep_checkpoints=9))
+    with in_background(play, spec_of(continuous=1, faults=faults), free_port):
+        assert learn(config, flags | {"max_lifetime_restarts": 0}, editor=True).finished
+    assert [path.stem for path in runs.numbered()[:3]] == ["Agent-40", "Agent-80", "Agent-120"]
+    assert "Restarting" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from mla_toolkit.training.demo_images import upright_demos
 from mla_toolkit.unity.live.connection import Connection
 from mla_toolkit.unity.live.notices import Notices
 from mla_toolkit.unity.live.probe import run_probe
-from tests.support.players import spec_of
+from tests.support.players import MLA_MOCK, spec_of
 from tests.training.runs import config_of, slow
 
 NAME = "Agent?team=0"
@@ -226,21 +226,23 @@ def test_package_2_trains_with_cloning_and_gail_and_exports(trainer, runs):
     mock = runs.write("mock.yaml", game("2.0.1"))
     assert runs.learn(config, mock).finished
     assert runs.statistic("Losses/Pretraining Loss") and runs.statistic("Losses/GAIL Loss")
-    assert check_model(runs.run, SourceRequest(mock=mock, probe_steps=12)).exit_code() == 0
+    assert check_model(runs.run, source=SourceRequest(mock=mock, probe_steps=12)).exit_code() == 0
 
 
 @pytest.mark.slow
-def test_a_resumed_run_keeps_the_order_that_it_was_trained_on(runs, caplog):
-    source = game("3.0.0", png=False)
-    runs.stock(config_of("ppo", max_steps=40), source)
-    for steps in (80, 120):  # our own checkpoint must remember it too
+def test_a_resumed_run_keeps_the_order_that_it_was_trained_on(runs, caplog, free_port):
+    def warnings(steps, **flags):
         caplog.clear()
-        runs.learn(config_of("ppo", max_steps=steps), source, resume=True)
-        assert caplog.text.count("stays scrambled") == 1
-    caplog.clear()
-    runs.learn(config_of("ppo", max_steps=40), source, force=True)
-    runs.learn(config_of("ppo", max_steps=80), source, resume=True)
-    assert "scrambled" not in caplog.text
+        build = {"env_path": MLA_MOCK, "env_args": [str(mock)], "base_port": free_port}
+        runs.learn(config_of("ppo", max_steps=steps), None, **build, **flags)
+        return caplog.text.count("stays scrambled")
+
+    mock = runs.write("mock.yaml", game("3.0.0", png=False))
+    runs.stock(config_of("ppo", max_steps=20), mock)
+    assert warnings(40, resume=True) == 1
+    assert warnings(60, resume=True) == 1  # our own checkpoint remembers it
+    assert warnings(20, run_id="new", initialize_from="run") == 0
+    assert warnings(40, run_id="new", resume=True) == 0
 
 
 LEARNING = {

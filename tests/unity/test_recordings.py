@@ -13,6 +13,7 @@ from mla_toolkit.api.onnx import OnnxPolicy, evaluate_model
 from mla_toolkit.api.validate import validate
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Severity
+from mla_toolkit.learning.returns import RECENT_EPISODES
 from mla_toolkit.models.reading import read_model
 from mla_toolkit.sources import SourceRequest, read_source
 from mla_toolkit.specs import split_team
@@ -209,6 +210,5 @@ def test_the_trainer_plays_it_to_the_end(name, free_port, runs, caplog):
         assert outcome.behaviors["Groupflat"].reward == 10
     elif name != "reset":  # there the recorded trainer resets, and ours does not
         for behavior, episodes in episodes_in(name).items():
-            if len(episodes) <= 100:
-                expected = statistics.fmean(total for _, total in episodes)
-                assert outcome.behaviors[behavior].reward == pytest.approx(expected, abs=1e-5)
+            expected = statistics.fmean(total for _, total in episodes[-RECENT_EPISODES:])
+            assert outcome.behaviors[behavior].reward == pytest.approx(expected, abs=1e-5)
