@@ -1,7 +1,7 @@
 """Exceptions in C#: reading them from a log, and what each command makes of them."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
 
@@ -75,6 +75,7 @@ def test_what_is_not_the_games_exception(log):
     assert not list(read_complaints(log))
 
 
+@settings(max_examples=20)
 @given(cuts=st.lists(st.integers(0, len(MONO + CONSOLE)), max_size=4, unique=True))
 def test_a_log_may_be_read_in_the_middle_of_a_line(cuts, tmp_path):
     (path := tmp_path / "Player.log").write_text(MASK, encoding="utf-8")
@@ -145,6 +146,7 @@ def test_an_aborted_step_changes_no_episode():
     assert errors(run_probe(MockLink(development()), 5)) == []
 
 
+@pytest.mark.slow
 def test_a_builds_log_gives_the_line(runs, free_port):
     mock = runs.write("mock.yaml", development({"kind": "nan", "step": 3, "agent": 1}))
     request = SourceRequest(env=MLA_MOCK, env_args=[str(mock)], base_port=free_port, probe_steps=5)

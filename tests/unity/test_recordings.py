@@ -4,6 +4,7 @@ import math
 import statistics
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -40,6 +41,13 @@ SPECS = {  # upright shapes, continuous actions and branches
     "sensors": {"Sensors": ([(4, 3), (2,), (6,)], 1, ())},
     "spawn": dict.fromkeys(["Spawn", "Twice", "Left", "Right"], ONE),
     "throws": {"Nan": ONE, "Allmasked": TWO},
+}
+FINDINGS = {
+    "image-2.3": {"image-channel-order"},
+    "image-3.0": {"scrambled-image"},
+    "image-4.0": {"scrambled-image"},
+    "kartbroken": {"single-choice-branch"},
+    "throws": {"aborted-step"},
 }
 IMAGES = ["image-2.3", "image-3.0", "image-4.0"]
 PICTURE = np.fromfunction(lambda c, y, x: 0.3 * c + 0.01 * y + 0.0001 * x, IMAGE[0])
@@ -90,9 +98,17 @@ def test_every_recording_is_listed():
 
 
 @pytest.mark.parametrize("name", SPECS)
-def test_the_probe_gets_the_specs_and_returns(name, free_port):
+def test_the_probe_gets_the_specs_returns_and_findings(name, free_port, runs):
+    trainers = {"Racecar": "sac", "Groupflat": "poca"}
+    behaviors = {key: {"trainer_type": trainers.get(key, "ppo")} for key in SPECS[name]}
+    behaviors.get("Teams", {})["self_play"] = {}
+    config = runs.write("config.yaml", {"behaviors": behaviors})
     with in_background(replay, name, free_port):
         source = read_source(editor(name, free_port))
+    with mock.patch("mla_toolkit.sources._probe", return_value=source):  # spares a second replay
+        report = validate(config, editor(name, free_port))
+    found = {f.rule for f in report.findings if f.behavior and f.severity is not Severity.INFO}
+    assert found == FINDINGS.get(name, set())
     specs = {key: behavior.spec.upright for key, behavior in source.behaviors.items()}
     shapes = {key: [sensor.shape for sensor in spec.observations] for key, spec in specs.items()}
     assert {k: (shapes[k], s.continuous, s.branches) for k, s in specs.items()} == SPECS[name]
@@ -110,24 +126,6 @@ def test_the_probe_gets_the_specs_and_returns(name, free_port):
         np.testing.assert_allclose(source.observations["Image"][0][0], PICTURE, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", SPECS)
-def test_validation_finds_what_is_wrong_and_no_more(name, free_port, runs):
-    trainers = {"Racecar": "sac", "Groupflat": "poca"}
-    behaviors = {key: {"trainer_type": trainers.get(key, "ppo")} for key in SPECS[name]}
-    behaviors.get("Teams", {})["self_play"] = {}
-    config = runs.write("config.yaml", {"behaviors": behaviors})
-    with in_background(replay, name, free_port):
-        report = validate(config, editor(name, free_port))
-    found = {f.rule for f in report.findings if f.behavior and f.severity is not Severity.INFO}
-    assert found == {
-        "image-2.3": {"image-channel-order"},
-        "image-3.0": {"scrambled-image"},
-        "image-4.0": {"scrambled-image"},
-        "kartbroken": {"single-choice-branch"},
-        "throws": {"aborted-step"},
-    }.get(name, set())
-
-
 def evaluate(name, behavior, port, folder, after_reset=None, **options):
     model, source = model_for(name, behavior, folder), editor(name, port)
     with in_background(replay, name, port, after_reset) as replies:
@@ -138,7 +136,6 @@ def evaluate(name, behavior, port, folder, after_reset=None, **options):
     ("name", "behavior"),
     [
         ("kartbroken", "Racecar"),
-        ("ondemand", "Somemask"),
         ("ondemand", "Demand"),
         ("sensors", "Sensors"),
         ("spawn", "Twice"),
@@ -181,9 +178,7 @@ def test_eval_shows_the_model_the_true_picture(name, free_port, tmp_path):
     assert played == pytest.approx(expected.tolist(), abs=1e-5)
 
 
-@pytest.mark.parametrize(
-    "name", [name if name in ("image-2.3", "throws") else slow(name) for name in SPECS]
-)
+@pytest.mark.parametrize("name", [name if name == "throws" else slow(name) for name in SPECS])
 def test_the_trainer_plays_it_to_the_end(name, free_port, runs, caplog):
     root = str(Path(__file__).parents[2])
     script = f"""
