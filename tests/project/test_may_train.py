@@ -61,6 +61,16 @@ def test_a_script_that_is_inactive_itself_must_be_activated_first(game):
     assert game.found() == []
 
 
+def test_scripts_that_start_switched_off_are_known(game):
+    scene = game.file()
+    kart = scene.agent()
+    attach(game, scene, "", on=scene.game_object("Menu", active=0), name="Menu")
+    attach(game, scene, "", name="Clock", m_Enabled=0)
+    attach(game, scene, "", name="Lamp", m_Enabled=0)
+    attach(game, scene, "", name="Lamp", on=kart)
+    assert {path.stem for path in game.read().stages[0].dormant_scripts} == {"Menu", "Clock"}
+
+
 def test_one_script_may_hold_what_another_activates(game):
     scene = game.file()
     kart = scene.agent(on=scene.game_object("Kart", active=0))

@@ -28,6 +28,7 @@ class SceneOrPrefab:
     is_part: bool = False  # a scene or another prefab places or spawns this prefab
     grouped: bool | None = None
     replicators: tuple[Object, ...] = ()  # its active Training Area Replicators
+    dormant_scripts: frozenset[Path] = frozenset()  # all their copies start inactive or disabled
     hides_code: bool = False  # some of its C# could not be read
 
     @cached_property

@@ -13,8 +13,9 @@ from mla_toolkit.unity.project import guids, layout
 from mla_toolkit.unity.project.agent_reader import AgentReader
 from mla_toolkit.unity.project.code_effects import SceneCode
 from mla_toolkit.unity.project.components import Components
-from mla_toolkit.unity.project.hierarchy import Hierarchy
+from mla_toolkit.unity.project.hierarchy import GameObject, Hierarchy
 from mla_toolkit.unity.project.layout import PREFAB, SCENE, Assets
+from mla_toolkit.unity.project.objects import Object
 from mla_toolkit.unity.project.package import read_inference_library, read_package
 from mla_toolkit.unity.project.prefabs import Objects, Resolver
 from mla_toolkit.unity.project.problems import Problem, Trouble
@@ -136,6 +137,7 @@ class _Reader:
                 agents=(*scene.agents, *agents),
                 files=scene.files | arrival.files,
                 grouped=self._grouped(),
+                dormant_scripts=scene.dormant_scripts - self._spawning.scripts_in(file),
                 replicators=scene.replicators + arrival.replicators,
             )
         self._hierarchies.pop(path, None)  # a scene's can be large, and is seldom needed again
@@ -153,13 +155,25 @@ class _Reader:
         reader = AgentReader(path, around, self._components, code)
         agents = tuple(reader.agents())
         self._problems += reader.problems
-        replicators = tuple(
-            each
-            for node in hierarchy.game_objects
-            for each in node.scripts
-            if each.script_guid == guids.AREA_REPLICATOR and node.active and each.enabled
+        placed = [(node, each) for node in hierarchy.game_objects for each in node.scripts]
+        return replace(
+            stage,
+            agents=agents,
+            grouped=self._grouped(),
+            replicators=tuple(
+                each
+                for node, each in placed
+                if each.script_guid == guids.AREA_REPLICATOR and node.active and each.enabled
+            ),
+            dormant_scripts=self._dormant(placed),
         )
-        return replace(stage, agents=agents, grouped=self._grouped(), replicators=replicators)
+
+    def _dormant(self, placed: list[tuple[GameObject, Object]]) -> frozenset[Path]:
+        is_awake: dict[Path, bool] = {}
+        for node, each in placed:
+            if (path := self._components.script_path(each)) and not is_awake.get(path):
+                is_awake[path] = node.active and each.enabled
+        return frozenset(path for path in is_awake if not is_awake[path])
 
     def _hierarchy(self, path: Path) -> Hierarchy | None:
         """None for a file that has no agents, or cannot be read."""

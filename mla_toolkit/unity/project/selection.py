@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 from mla_toolkit.config.spelling import nearest
-from mla_toolkit.config.trainer_config import name_in_config
 from mla_toolkit.specs import Behavior
 from mla_toolkit.unity.project import evidence
 from mla_toolkit.unity.project.agent import Agent
@@ -75,7 +74,7 @@ class Selection:
         return {
             agent.name: agent.effects.name
             for agent in self.agents
-            if agent.trains and self.asked and name_in_config(agent.name) not in self.asked
+            if agent.trains and self.asked and agent.name not in self.asked
             if agent.effects.name and (agent.effects.always_renames or self.named_by_code)
         }
 
@@ -148,15 +147,17 @@ def leftover_scenes(project: Project) -> frozenset[Path]:
 
 
 def _meant_by(project: Project, wanted: Wanted, by_code: Mapping[str, str]) -> list[str]:
-    found = {name_in_config(name): name for name in project.behaviors}
-    unnamed = [name for name in found.values() if name not in wanted.names]
+    found = list(project.behaviors)
+    unnamed = [name for name in found if name not in wanted.names]
     guesses = (
-        found.get(name) or (None if name in by_code else nearest(name, unnamed))
+        name if name in found else None if name in by_code else nearest(name, unnamed)
         for name in wanted.names
     )
     if meant := [name for name in dict.fromkeys(guesses) if name is not None]:
         return meant
     stages = [stage for stage in project.stages if stage.is_scene and stage.trained]
+    if wanted.names and project.unread_scenes and not any(s.is_scene for s in project.stages):
+        return []  # the config is more likely for those scenes than for some prefab
     if not (wanted.names and stages):
         stages = [stage for stage in project.stages if not stage.is_part] or list(project.stages)
     candidates = sorted({name for stage in stages for name in stage.names})
