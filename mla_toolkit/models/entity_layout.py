@@ -22,10 +22,10 @@ def for_sentis(model: Model) -> onnx.ModelProto:
     proto = copy_of(model.proto)
     graph = proto.graph
     for name in model.barracuda_inputs:
-        turn = model.graph.consumers(name, "Transpose")[0]
-        reshapes = model.graph.consumers(turn.output[0], "Reshape")
-        needless = {node.output[0] for node in (turn, *reshapes)}
-        _remove_nodes(graph, needless)
+        # mlagents turned the input twice: for the attention mask, and for the embedding.
+        turned = {turn.output[0] for turn in model.graph.consumers(name, "Transpose")}
+        reshapes = [node for each in turned for node in model.graph.consumers(each, "Reshape")]
+        _remove_nodes(graph, turned | {node.output[0] for node in reshapes})
         for reshape in reshapes:
             rename(graph, reshape.output[0], name)
         used = {tensor for node in graph.node for tensor in node.input}

@@ -66,3 +66,17 @@ def test_a_model_full_of_nan_is_not_called_repaired(tmp_path):
     onnx.save(graph.proto(), tmp_path / "m.onnx")
     with pytest.raises(VerificationError, match="non-finite"):
         repair_model(tmp_path / "m.onnx", tmp_path / "out.onnx")
+
+
+def test_a_model_that_turns_its_entities_twice_as_old_ones_do_gets_the_new_layout(tmp_path):
+    graph = Policy()
+    graph.inputs["obs_0"] = (onnx.TensorProto.FLOAT, ["batch", 3, 4])
+    for use in ("mask", "embedding"):
+        turned = graph.node(f"{use}.turned", "Transpose", "obs_0", perm=[0, 2, 1])
+        graph.node(use, "Reshape", turned, graph.weight("entities", [-1, 3, 4], np.int64))
+    graph.node("masked", "Mul", "mask", "embedding")
+    graph.nodes["dense"].input[0] = graph.node("mean", "ReduceMean", "masked", axes=[1], keepdims=0)
+    model = graph.save(tmp_path / "m.onnx")
+    assert [each.rule for each in check_model(model, runtime="3.0.0").findings] == ["entity-layout"]
+    assert repair_model(model, model, runtime="3.0.0").changed_layout
+    assert not check_model(model, runtime="3.0.0").findings
