@@ -15,6 +15,7 @@ from mla_toolkit.config.flags import FLAGS
 from mla_toolkit.config.schema import ANY_NAME, sections_with, shipped_schema
 from tests.validate.support import findings
 
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _DEST = {flag.option: flag.dest for flag in FLAGS}
 
 
@@ -29,7 +30,7 @@ class Attempt:
 
     @property
     def text(self):
-        return yaml.safe_dump(self.data, sort_keys=False)
+        return yaml.dump(self.data, Dumper=_DUMPER, sort_keys=False)
 
     def findings(self):
         launch = {"flags": self.flags, "by_mla_learn": self.by_mla_learn}

@@ -313,6 +313,7 @@ def test_every_alternative_works_beside_real_runs(results, rule, first, ways):
     assert len(follow_all(first, rule)) == ways
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", ["cut", "numbered"])
 def test_mla_learn_does_fall_back_as_advised(results, run):
     mock = write(spec_of(continuous=2, agents=1), "mock.yaml")
@@ -328,6 +329,7 @@ def test_a_new_behavior_that_shares_an_anchor_trains_beside_an_old_one(results):
     assert stock_trains(second.data, spec, "--run-id", "new") is None
 
 
+@pytest.mark.slow
 def test_converted_configs_are_read_by_mlagents(corpus):
     old = [first for rule, first, _ in EDITS if rule == "old-config-format"]
     old += [attempt(path.read_text("utf-8")) for path in corpus.rglob("trainer_config.yaml")]
