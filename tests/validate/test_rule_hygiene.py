@@ -94,3 +94,8 @@ def test_a_settings_path_that_no_schema_has_fails_in_tests(path):
     assert trainer["hyperparameters.tau"] is trainer["self_play.window"] is None
     with pytest.raises(AssertionError, match="no schema has"):
         trainer[path]
+
+
+def test_the_api_reads_no_wording_either():
+    modules = (ROOT / "mla_toolkit" / "api").glob("*.py")
+    assert [each for path in modules for each in reads_of_wording(path.read_text("utf-8"))] == []
