@@ -64,6 +64,8 @@ OTHERS = """
     {
         public static float Squash(float v) => v;
         public static Vector3 Squash(Vector3 v) => v;
+        public static Vector2 Flat(this Vector3 v) => new Vector2(v.x, v.z);
+        public static float Flat(this float v) => v;
         public static void AddFacing(this VectorSensor s, Transform t) => s.AddObservation(t.up);
     }
 """
@@ -139,6 +141,8 @@ def collect(body):
         ("System.Convert.ToInt32(unsaved)", 1),
         ("Tools.Squash(speed)", 1),
         ("Tools.Squash(ToGoal())", 3),
+        ("ToGoal().Flat()", 2),
+        ("speed.Flat()", 1),
         ("State()", 7),
         ("Built()", 7),
         ("history", 1),

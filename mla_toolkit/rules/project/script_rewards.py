@@ -31,7 +31,7 @@ def check_rewards(agent: Agent, script: Script) -> Iterator[Finding]:
             each_frame.place,
             behavior=agent.name,
         )
-    large = [each for each in rewards.fixed_rewards(script) if abs(each[0]) > LARGE_REWARD]
+    large = list(rewards.fixed_rewards(script, beyond=LARGE_REWARD))
     if large:
         amount, given = max(large, key=lambda each: abs(each[0]))
         more = (

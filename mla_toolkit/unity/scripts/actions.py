@@ -131,7 +131,7 @@ class _Tracer:
         elif call := syntax.call_of(member) or syntax.call_taking(node):
             self._pass_on(frame, call, node, kind, certain)
         else:
-            self._lose(kind, _PASSED_ON, frame, parent)
+            self._lose(kind, "it uses {} in a way that is not followed", frame, node)
 
     def _follow_field(self, frame: Frame, assignment: Node, kind: str) -> None:
         target = syntax.children(assignment)[0]

@@ -9,12 +9,11 @@ from mla_toolkit.unity.scripts import syntax
 from mla_toolkit.unity.scripts.declarations import Method
 from mla_toolkit.unity.scripts.frame import Frame, Script, remembered
 from mla_toolkit.unity.scripts.links import linked_object
-from mla_toolkit.unity.scripts.static_types import overloads, type_of
+from mla_toolkit.unity.scripts.static_types import extensions, overloads
 from mla_toolkit.unity.scripts.syntax import children, kind_of, part, text
 from mla_toolkit.unity.scripts.tree import Node
 
 _VIRTUAL = frozenset({"virtual", "abstract", "override"})
-_EXTENDED = r"\(\s*this\s+[\w.]*(?:VectorSensor|ActionBuffers|ActionSegment)\b"
 
 
 @dataclass(frozen=True)
@@ -56,23 +55,11 @@ def _may_be_overridden(frame: Frame, method: Method) -> bool:
 
 
 def _extension(frame: Frame, call: Node) -> Callee | None:
-    """One of the project's extension methods for a sensor or for actions."""
-    codebase, receiver = frame.script.codebase, syntax.receiver(call)
-    if receiver is None or not (sources := codebase.containing(_EXTENDED)):
+    methods, receiver = extensions(frame, call), syntax.receiver(call)
+    cls = frame.script.codebase.class_of(methods[0].owner) if len(methods) == 1 else None
+    if cls is None or receiver is None:
         return None
-    name, count = syntax.called_name(call), len(syntax.arguments(call)) + 1
-    classes = (codebase.class_of(each) for s in sources for each in codebase.types_in(s))
-    found = [
-        (cls, method)
-        for cls in classes
-        if cls
-        for method in cls.methods(name)
-        if method.is_extension and method.takes(count)
-    ]
-    holder = type_of(frame, receiver)
-    if len(found) != 1 or holder is None or holder.name not in found[0][1].signature[0]:
-        return None
-    return _bound(frame.script.other(found[0][0]), found[0][1], call, [receiver])
+    return _bound(frame.script.other(cls), methods[0], call, [receiver])
 
 
 def _bound(script: Script, method: Method, call: Node, first: list[Node]) -> Callee | None:

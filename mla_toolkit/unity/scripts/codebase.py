@@ -16,6 +16,8 @@ from mla_toolkit.unity.text_file import TextFile, UnreadableFile, read_bytes
 AGENT = "Agent"
 
 _DECLARATIONS = [re.compile(rf"{keyword}\s+(\w+)") for keyword in ("class", "struct", "enum")]
+_THIS = re.compile(r"\(\s*this\s+\w")  # the first parameter of an extension method
+
 Mention = tuple[Method, Node]  # `name` or `a.name`, and the member that it stands in
 
 
@@ -93,7 +95,7 @@ class Codebase:
         self._types: dict[ScriptFile, list[TypePart]] = {}
         self._classes: dict[tuple[str, str], Class | None] = {}
         self._matches: dict[tuple[str, ...], list[ScriptFile]] = {}
-        self._mentions: dict[ScriptFile, dict[str, list[Mention]]] = {}
+        self._members_by_word: dict[ScriptFile, dict[str, list[Method]]] = {}
         self._parts: dict[str, list[TypePart]] = {}
 
     @property
@@ -159,13 +161,18 @@ class Codebase:
 
     def mentions(self, source: ScriptFile, name: str) -> list[Mention]:
         """Where a file uses a field, property or method of this name, of any object."""
-        if source not in self._mentions:
-            found: dict[str, list[Mention]] = defaultdict(list)
+        if source not in self._members_by_word:
+            by_word = self._members_by_word[source] = defaultdict(list)
             for member in (each for part in self.types_in(source) for each in part.code):
-                for word, nodes in member.names.members.items():
-                    found[word] += [(member, node) for node in nodes]
-            self._mentions[source] = found
-        return self._mentions[source].get(name, [])
+                for word in set(re.findall(r"\w+", syntax.text(member.node))):
+                    by_word[word].append(member)
+        members = self._members_by_word[source].get(name, ())
+        return [(each, node) for each in members for node in each.names.members.get(name, ())]
+
+    def extensions(self, name: str) -> list[Method]:
+        """The extension methods of this name."""
+        parts = (part for source in self._extenders.get(name, ()) for part in self.types_in(source))
+        return [m for part in parts for m in part.methods if m.name == name and m.is_extension]
 
     def others_using(self, name: str, but: Sequence[ScriptFile]) -> list[ScriptFile]:
         """The files that may use a name. Quick, since it does not tell code from comments."""
@@ -196,6 +203,18 @@ class Codebase:
                 for name in set().union(*found):
                     declarers[name].append(source)
         return declarers
+
+    @cached_property
+    def _extenders(self) -> dict[str, list[ScriptFile]]:
+        extenders = defaultdict(list)
+        for source in self._own.values():
+            code = source.file.text
+            heads = (
+                code[max(0, found.start() - 100) : found.start()] for found in _THIS.finditer(code)
+            )
+            for name in {word for head in heads for word in re.findall(r"\w+", head)[-2:]}:
+                extenders[name].append(source)
+        return extenders
 
     @cached_property
     def _own(self) -> dict[Path, ScriptFile]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mla_toolkit.unity.scripts import control, syntax
 from mla_toolkit.unity.scripts.constants import constant
-from mla_toolkit.unity.scripts.frame import Frame, remembered
+from mla_toolkit.unity.scripts.frame import Frame
 from mla_toolkit.unity.scripts.syntax import children, part
 from mla_toolkit.unity.scripts.tree import Node
 
@@ -32,7 +32,16 @@ class Guard:
 
 def guard(frame: Frame, node: Node) -> Guard | None:
     """The innermost one. None where the node runs whenever its method does."""
-    return (_guards(frame, frame.method.node) or {}).get(node)
+    known: dict[Node, Guard | None] = frame.answers.setdefault(guard, {})
+    if not known:
+        known[frame.method.node] = _under_symbols(frame, frame.method.node, None)
+    ancestors, current = [], node
+    while current not in known and current.parent:
+        ancestors.append(current := current.parent)
+    for parent in reversed(ancestors):
+        for each, outer in _inside(frame, parent, known.get(parent)):
+            known[each] = _under_symbols(frame, each, outer)
+    return known.get(node)
 
 
 def may_run(frame: Frame, node: Node) -> bool:
@@ -58,17 +67,9 @@ class GuardSearch:
         return found
 
 
-@remembered
-def _guards(frame: Frame, member: Node) -> dict[Node, Guard | None] | None:
-    table: dict[Node, Guard | None] = {}
-    pending: list[tuple[Node, Guard | None]] = [(member, None)]
-    while pending:
-        node, outer = pending.pop()
-        if not (outer and outer.never) and frame.depends_on_symbols(node):
-            outer = _around(outer, node, None, never=True)
-        table[node] = outer
-        pending += _inside(frame, node, outer)
-    return table
+def _under_symbols(frame: Frame, node: Node, outer: Guard | None) -> Guard | None:
+    is_new = not (outer and outer.never) and frame.depends_on_symbols(node)
+    return _around(outer, node, None, never=True) if is_new else outer
 
 
 def _around(outer: Guard | None, body: Node, condition: Node | None, never: bool = False) -> Guard:

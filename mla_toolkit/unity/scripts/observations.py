@@ -66,8 +66,10 @@ def _count(script: Script) -> Observations:
         counts = paths.at_end
     elif bails_out and not counts.step:
         counts = replace(counts, values=counts.values - {0})
+    if not counts:
+        counts = Counts.any(replace(unknown, wording="{} always throws"))
     expects_null = any(map(_allows_for_null, method.uses(sensor)))
-    return Observations(counts or Counts.any(unknown), method.place, bails_out or expects_null)
+    return Observations(counts, method.place, bails_out or expects_null)
 
 
 def _allows_for_null(use: Node) -> bool:

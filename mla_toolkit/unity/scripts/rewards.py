@@ -20,16 +20,17 @@ _ADD = "AddReward"
 _PURE = ("Mathf", "Math", *unity_api.VECTORS, "Quaternion", "Physics", "Physics2D")
 
 
-def fixed_rewards(script: Script) -> Iterator[tuple[float, Reached]]:
-    """Those whose amount is a constant or a saved value."""
+def fixed_rewards(script: Script, beyond: float) -> Iterator[tuple[float, Reached]]:
+    """Those whose amount is a constant or a saved value, and beyond a size."""
     for name in (_ADD, "SetReward"):
         for method, node in script.cls.mentions(name):
             frame, call = script.frame(method), syntax.call_of(node)
             if call is None or not frame.is_own(node) or frame.candidates(call):
                 continue
             amount = constant(frame, next(iter(syntax.arguments(call)), None))
-            is_used = _may_be_called(script, method) and may_run(frame, call)
-            if isinstance(amount, int | float) and is_used:
+            if not isinstance(amount, int | float) or abs(amount) <= beyond:
+                continue
+            if _may_be_called(script, method) and may_run(frame, call):
                 yield amount, Visit(frame).reached(call)
 
 

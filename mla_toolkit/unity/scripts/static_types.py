@@ -94,6 +94,16 @@ def overloads(frame: Frame, call: Node) -> tuple[Class | None, list[Method]]:
     return cls, methods
 
 
+def extensions(frame: Frame, call: Node) -> list[Method]:
+    """The project's extension methods that a call may mean, if its receiver has no such method."""
+    methods = frame.script.codebase.extensions(syntax.called_name(call))
+    holder = type_of(frame, syntax.receiver(call)) if methods else None
+    if holder is None:
+        return []
+    types = [holder, *(type_of(frame, each) for each in syntax.arguments(call))]
+    return [m for m in methods if m.takes(len(types)) and _takes_as_is(frame, m, types)]
+
+
 def _takes_as_is(frame: Frame, method: Method, given: list[Type | None]) -> bool:
     """C# prefers the overload that needs no conversion. An unknown type may need none."""
     wanted = (_spelled(frame, method.owner, part(each, "type")) for each in method.parameters)
@@ -217,8 +227,7 @@ def _result(frame: Frame, call: Node) -> Type | None:
         is_function = local.declaration.type == "local_function_statement"
         return _written(frame, part(local.declaration, "type")) if is_function else None
     if methods := overloads(frame, call)[1]:
-        results = {_spelled(frame, m.owner, part(m.node, "returns")) for m in methods}
-        return results.pop() if len(results) == 1 else None
+        return _returned(frame, methods)
     if name in unity_api.FINDING_ONE:
         return _type_argument(frame, call)
     if name in unity_api.FINDING_ALL:
@@ -229,7 +238,12 @@ def _result(frame: Frame, call: Node) -> Type | None:
     if holder and holder.name == "Physics2D" and name.lower().endswith("cast"):
         gives_one = not any(map(_fills_a_buffer, syntax.arguments(call)))
         return Type("RaycastHit2D") if gives_one else None
-    return _member(frame, holder, name)
+    return _member(frame, holder, name) or _returned(frame, extensions(frame, call))
+
+
+def _returned(frame: Frame, methods: list[Method]) -> Type | None:
+    results = {_spelled(frame, each.owner, part(each.node, "returns")) for each in methods}
+    return results.pop() if len(results) == 1 else None
 
 
 def _fills_a_buffer(argument: Node) -> bool:

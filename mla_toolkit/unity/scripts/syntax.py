@@ -29,7 +29,7 @@ def parts(node: Node, field: str) -> list[Node]:
 
 
 def children(node: Node | None) -> list[Node]:
-    return [each for each in node.children if each.is_named] if node else []
+    return node.named_children if node else []
 
 
 def child(node: Node | None, kind: str) -> Node | None:

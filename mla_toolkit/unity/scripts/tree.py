@@ -17,6 +17,7 @@ class Node:
 
     __slots__ = (
         "_children",
+        "_named",
         "_raw",
         "end_byte",
         "field",
@@ -34,6 +35,7 @@ class Node:
         self.type, self.start_byte, self.end_byte = raw.type, raw.start_byte, raw.end_byte
         self.is_named = raw.is_named or self.type in ("this", "base")  # else a keyword or a sign
         self._children: list[Node] | None = None
+        self._named: list[Node] | None = None
 
     @property
     def text(self) -> bytes:
@@ -46,6 +48,12 @@ class Node:
     @property
     def child_count(self) -> int:
         return self._raw.child_count
+
+    @property
+    def named_children(self) -> list[Node]:
+        if self._named is None:
+            self._named = [each for each in self.children if each.is_named]
+        return self._named
 
     @property
     def children(self) -> list[Node]:
