@@ -6,4 +6,4 @@
   args: [--project, .]
   language: python
   pass_filenames: false
-  files: '(\.(ya?ml|unity|prefab|cs|meta|onnx|renderTexture)|Packages/.*\.json)$'
+  files: '(\.(ya?ml|unity|prefab|asset|cs|meta|onnx|renderTexture)|Packages/.*\.json)$'

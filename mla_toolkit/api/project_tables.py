@@ -23,8 +23,9 @@ def scenes_report(project: Project, selection: Selection) -> Report:
     tables = (Table(f"{kind} judged", (), tuple(judged)),) if judged else ()
     unchecked: tuple[str, ...] = ()
     if selection.aside:
+        noun = "other scene" if all(stage.is_scene for stage in selection.aside) else "other file"
         unchecked = (
-            f"{counted(len(selection.aside), 'other scene')}:"
+            f"{counted(len(selection.aside), noun)}:"
             f" {listed(stage.path.name for stage in selection.aside)}. To judge one, give its path"
             " to --project; to judge all, add --all-scenes.",
         )

@@ -38,6 +38,7 @@ def with_fault(scene):
         ("A B", "", {"A": (0, True), "B": (90, False)}, "A B"),
         ("A B", "B", {"A": (0, True)}, "A B"),
         ("Game Training", "Menu Game", {}, "Training"),
+        ("Arena MainMenu", "MainMenu Arena", {}, "Arena"),
         ("Game Other", "Menu Game", {}, "Game"),
         ("Scenes/Maze Scenes/SampleScene", "Scenes/SampleScene", {}, "Maze SampleScene"),
         ("A _Recovery/0", "_Recovery/0", {"0": (0, True)}, "A"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -145,7 +145,9 @@ def _unread_rivals(facts: ProjectFacts) -> list[Path]:
     return [s for s in project.unread_scenes if not has_scene or evidence.is_in_use(project, s)]
 
 
-def _summary(facts: ProjectFacts, stage: SceneOrPrefab, known: set[object]) -> Iterator[Finding]:
+def _summary(
+    facts: ProjectFacts, stage: SceneOrPrefab, known: Collection[object]
+) -> Iterator[Finding]:
     """Leaves out the faults that it shares with a judged scene, and that of not training."""
     alone = replace(facts.selection, judged=(stage,), aside=())
     faults = [

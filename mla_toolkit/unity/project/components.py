@@ -78,7 +78,7 @@ class Components:
                 if path and is_small_asset(path):
                     found = documents(read_serialized(path))
                     main = next((each for each in found if each.id == _MAIN_OBJECT), None)
-                    self._scriptable_objects[guid] = main and Object(main.kind, main)
+                    self._scriptable_objects[guid] = Object(main.kind, main) if main else None
         return self._scriptable_objects[guid]
 
     def _identify(self, component: Object) -> Role:

@@ -29,6 +29,7 @@ TEMPLATE_BUILD = Clue(1, "in Build Settings")  # every new project lists its Sam
 PLAYED = Clue(3, "played with ML-Agents")
 NAMED_AS_LEFTOVER = Clue(-2, "named like a test or an old copy")
 RECORDS = Clue(-2, "records demonstrations")
+NAMED_AS_MENU = Clue(-5, "named like a menu")  # it often holds the prefabs for the scenes after it
 STRONG = (TRAINING_BUILD, TRAINED)
 
 _LONG_AGO_SECONDS = 7 * 24 * 3600
@@ -39,6 +40,7 @@ _LEFTOVER = re.compile(
     r"|practice|sandbox|inference|eval(uation)?|showcase|manual(ly)?|heuristic|trained|\(\d+\)"
 )
 _TRAINING = re.compile(r"train(ing|er)?")
+_MENU = re.compile(r"menu|title|credits|lobby|splash")
 _SAMPLES = re.compile(r"examples?|samples?")
 
 
@@ -88,6 +90,8 @@ def _from_build(project: Project, scene: Path) -> Iterator[Clue]:
         return
     if build == (project.root / "Assets" / "Scenes" / "SampleScene.unity",):
         yield TEMPLATE_BUILD
+    elif _is_menu(build[0]):
+        yield GAME_BUILD
     elif scene == build[0] or any(s.path == build[0] and s.trained for s in project.stages):
         yield TRAINING_BUILD
     else:
@@ -107,10 +111,16 @@ def _from_timers(project: Project, scene: Path, last_played: int) -> Iterator[Cl
 
 def _from_name(project: Project, scene: Path) -> Iterator[Clue]:
     words = [word for name in (*_folders(project, scene), scene.stem) for word in _words(name)]
-    if any(map(_LEFTOVER.fullmatch, words)):
+    if _is_menu(scene):
+        yield NAMED_AS_MENU
+    elif any(map(_LEFTOVER.fullmatch, words)):
         yield NAMED_AS_LEFTOVER
     elif any(map(_TRAINING.fullmatch, words)):
         yield NAMED_FOR_TRAINING
+
+
+def _is_menu(scene: Path) -> bool:
+    return any(map(_MENU.fullmatch, _words(scene.stem)))
 
 
 def _folders(project: Project, scene: Path) -> tuple[str, ...]:

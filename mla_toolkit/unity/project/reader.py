@@ -132,6 +132,8 @@ class _Reader:
                 for agent in arrival.agents
                 if is_likely or (agent.name, agent.team) not in placed
             ]
+            if not agents:
+                continue
             scene = replace(
                 scene,
                 agents=(*scene.agents, *agents),
