@@ -108,13 +108,14 @@ def _refuse_broken_structure(proto: onnx.ModelProto, label: str) -> None:
 
 
 def _drop_emptied_outputs(graph: onnx.GraphProto) -> None:
-    """Some of Unity's own models list old constants that they lack, which onnxruntime refuses."""
+    """Some of Unity's own models list constants that they lack, which onnxruntime refuses.
+
+    One that Unity does need is then reported as missing.
+    """
     present = {name for node in graph.node for name in node.output}
-    present |= {tensor.name for tensor in graph.initializer}
-    if present & {names.CONTINUOUS, names.DISCRETE}:  # so Unity does not read the old ones
-        emptied = {names.OLDEST_ACTION, names.OLDEST_SHAPE, names.OLDEST_IS_CONTINUOUS} - present
-        for output in [output for output in graph.output if output.name in emptied]:
-            graph.output.remove(output)
+    emptied = set(names.CONSTANTS) - present - {tensor.name for tensor in graph.initializer}
+    for output in [output for output in graph.output if output.name in emptied]:
+        graph.output.remove(output)
 
 
 def _refuse_foreign(model: Model) -> None:

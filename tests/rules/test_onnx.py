@@ -85,6 +85,7 @@ FAULTS = {
     "error missing-model-tensor": [
         lambda p: p.outputs.pop("version_number"),
         lambda p: p.outputs.pop("memory_size"),
+        lambda p: p.weights.pop("memory_size"),
         lambda p: p.outputs.pop("continuous_action_output_shape"),
         lambda p: p.outputs.pop("discrete_action_output_shape"),
         lambda p: p.outputs.pop("recurrent_out"),
