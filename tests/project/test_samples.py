@@ -39,7 +39,7 @@ def test_the_founding_fault_is_found_at_the_prefabs_line(capsys):
     )
     assert code == 1
     assert [finding["rule"] for finding in findings] == ["single-choice-branch"]
-    assert "never reads that branch" in findings[0]["message"]
+    assert "never reads DiscreteActions[0]" in findings[0]["message"]
     prefab = (ASSETS / "Kart/Prefabs/RacecarBroken.prefab").read_text(encoding="utf-8")
     assert findings[0]["file"].endswith("RacecarBroken.prefab")
     assert prefab.splitlines()[findings[0]["line"] - 1].strip() == "BranchSizes: 01000000"
