@@ -92,7 +92,7 @@ def test_shapes_that_the_weights_tell(architecture):
     [("vector", "divided among its 2 sensors"), ("simple", "height"), ("attention", "how many")],
 )
 def test_shapes_that_they_do_not_are_never_guessed(architecture, words):
-    with pytest.raises(UnknownShapeError, match=f"{words}.*SOURCE"):
+    with pytest.raises(UnknownShapeError, match=f"{words}.*--project"):
         stored_spec(read_architecture(Trained(architecture).state), "c.pt")
 
 
