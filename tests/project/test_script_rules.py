@@ -193,8 +193,15 @@ def test_a_saved_switch_says_which_actions_are_used(game):
     assert acting(game, body, saved={"discrete": 1}) == [INDEX]
 
 
-def test_an_index_in_heuristic_is_a_warning(game):
-    code = "public override void Heuristic(in ActionBuffers o) { o.DiscreteActions[0] = 1; }"
+@pytest.mark.parametrize(
+    "body",
+    [
+        "d[0] = 1;",
+        "for (int i = 0; i < d.Length; i++) d[i] = 0; if (Input.GetKey(KeyCode.A)) d[0] = 1;",
+    ],
+)
+def test_an_index_in_heuristic_is_a_warning(game, body):
+    code = f"override void Heuristic(in ActionBuffers o) {{ var d = o.DiscreteActions; {body} }}"
     assert found(game, code) == ["warning action-index-out-of-range"]
 
 
@@ -493,6 +500,22 @@ def test_time_scale(game, code, fires):
     assert game.found() == (["info time-scale-overwritten"] if fires else [])
     scene.script(scene.game_object("Clock"), guid_of("Clock.cs"))
     assert game.found() == (["warning time-scale-overwritten"] if fires else [])
+
+
+@pytest.mark.parametrize(
+    ("code", "active"),
+    [
+        ("void Start() { Time.timeScale = 20; }", 1),
+        ("public float pace = 10; void Start() { Time.timeScale = pace; }", 1),
+        ("void Start() { Time.timeScale = 0; }", 0),
+    ],
+)
+def test_a_time_scale_that_speeds_up_or_never_runs_is_an_info(game, code, active):
+    game.code("Clock", code, base="MonoBehaviour")
+    scene = game.file()
+    scene.agent()
+    scene.script(scene.game_object("Clock", active=active), guid_of("Clock.cs"))
+    assert game.found() == ["info time-scale-overwritten"]
 
 
 @pytest.mark.parametrize(

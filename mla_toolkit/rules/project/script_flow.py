@@ -190,8 +190,9 @@ def check_reentry(agent: Agent, script: Script) -> Iterator[Finding]:
         for ending, always in lifecycle.endings_in(script, callback):
             route = " > ".join((*ending.route, ending.code))
             yield rule.finding(
-                f"{agent.script_name} ends the episode from {callback}, which that runs again:"
-                f" {route}. {'Unity' if always else 'Whenever that line runs, Unity'} throws"
+                f"{agent.script_name} ends the episode inside {callback}: {route}. Ending an"
+                f" episode runs {callback} again."
+                f" {'Unity' if always else 'Whenever that line runs, Unity'} throws"
                 f" '{callback} called recursively'.",
                 "End episodes where they are won or lost, such as in OnActionReceived or"
                 f" FixedUpdate, and never in {callback}.",

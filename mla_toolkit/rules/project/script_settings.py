@@ -1,10 +1,12 @@
 """Scripts that keep the trainer's time scale or environment parameters from working."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mla_toolkit.config.spelling import nearest
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.places import Place
+from mla_toolkit.plain_text import counted
 from mla_toolkit.rules.config.wording import listed
 from mla_toolkit.unity.project.project import Project, SceneOrPrefab
 from mla_toolkit.unity.scripts import game_settings
@@ -17,7 +19,7 @@ TIME_SCALE_OVERWRITTEN = Rule(
     "The trainer sets the time scale once, to 20 by default. A script that sets it afterwards"
     " decides how fast training runs, whatever --time-scale says. Only assignments that a callback"
     " such as Start or Update always reaches count, so pause menus do not. It is an info for a"
-    " script that is not in the scenes that the config trains.",
+    " script that speeds the game up, or is not active in the scenes that the config trains.",
 )
 UNREAD_PARAMETER = Rule(
     "unread-environment-parameter",
@@ -34,23 +36,32 @@ def check_time_scale(project: Project, training: Sequence[SceneOrPrefab]) -> Ite
     writers = set(codebase.containing(r"timeScale\s*[-+*/]?=(?!=)"))
     if not writers or not training:
         return
-    present = sorted({path for stage in training for path in stage.scripts})
-    elsewhere = sorted(source.file.path for source in writers)
-    for path in dict.fromkeys(present + elsewhere):
+    running = {path for stage in training for path in stage.scripts - stage.dormant_scripts}
+    elsewhere = []
+    for path in sorted(running | {source.file.path for source in writers}):
         cls = codebase.class_in(path)
-        if cls is None or not cls.parses or writers.isdisjoint(cls.sources):
+        if cls is None or writers.isdisjoint(cls.sources) or not cls.parses:
             continue
         if cls.has("IsCommunicatorOn"):  # it knows when a trainer is in charge
             continue
-        for write in game_settings.time_scale_writes(Script(codebase, cls)):
-            where = "" if path in present else " It is in no scene that this config trains."
-            yield TIME_SCALE_OVERWRITTEN.finding(
+        for write, speeds_up in game_settings.time_scale_writes(Script(codebase, cls)):
+            finding = TIME_SCALE_OVERWRITTEN.finding(
                 f"{cls.name} runs `{write.code}` from {write.route[0]}. That can replace the"
-                f" trainer's time scale, so that --time-scale has no effect.{where}",
+                " trainer's time scale, so that --time-scale has no effect.",
                 "Remove it, or run it only if `!Academy.Instance.IsCommunicatorOn`.",
                 write.place,
-                severity=Severity.INFO if where else None,
+                severity=Severity.INFO if speeds_up or path not in running else None,
             )
+            if path in running:
+                yield finding
+            elif not speeds_up:
+                elsewhere.append(finding)
+    for finding in elsewhere[:1]:
+        others = (
+            f" The same goes for {counted(len(elsewhere) - 1, 'other')}." if elsewhere[1:] else ""
+        )
+        where = f"It is not active in any scene that this config trains.{others}"
+        yield replace(finding, message=f"{finding.message} {where}")
 
 
 def check_parameters(

@@ -18,6 +18,7 @@ from mla_toolkit.unity.scripts.tree import Node
 CONTINUOUS, DISCRETE = "ContinuousActions", "DiscreteActions"
 _BOTH = "ActionBuffers"
 _COPYING = ("Array", "ToArray", "ToList")
+_INPUT = frozenset({"Input", "KeyCode", "Keyboard", "Mouse", "Gamepad"})
 _PASSED_ON = "it passes them on in {}"
 
 
@@ -115,7 +116,8 @@ class _Tracer:
         if member and kind == _BOTH and name in (CONTINUOUS, DISCRETE):
             self._follow(frame, member, name, certain)
         elif name in ("Length", "IsEmpty", "Count") or syntax.is_null_check(node):
-            self._measured.add(kind)
+            if not _bounds_a_loop(frame, member):
+                self._measured.add(kind)
         elif member and name in _COPYING and not (name == "Array" and self._shares_arrays):
             self._follow(frame, syntax.call_of(member) or member, kind, certain)
         elif parent is None or name == "Clear":
@@ -175,7 +177,7 @@ class _Tracer:
         is_a_case = kind_of(guard.body) in ("switch_section", "switch_expression_arm")
         if uses and not is_a_case and guard.covers(uses[0]) and guard.covers(uses[-1]):
             return False  # were it always shut, the agent would not act at all
-        return not _is_up_to_the_policy(frame, guard.condition)
+        return not (_is_up_to_the_policy(frame, guard.condition) or _is_a_key(guard.condition))
 
 
 @remembered
@@ -190,6 +192,19 @@ def _is_up_to_the_policy(frame: Frame, expression: Node | None) -> bool | None:
         and constant(frame, syntax.member_of(node) or node) is None
     ]
     return bool(names) and all(_holds_actions(frame, frame.method.local(name)) for name in names)
+
+
+def _is_a_key(condition: Node | None) -> bool:
+    """Whether it only asks for the player's input, as in Heuristic."""
+    first = (n for n in syntax.walk(condition) if n.type == "identifier" and n.field != "name")
+    names = set(map(text, first))
+    return bool(names) and names <= _INPUT
+
+
+def _bounds_a_loop(frame: Frame, length: Node | None) -> bool:
+    loop = length.parent.parent if length and length.parent else None
+    counter = control.counter_of(frame, loop) if loop else None
+    return counter is not None and counter.limit is length
 
 
 def _holds_actions(frame: Frame, local: Local | None) -> bool:

@@ -96,6 +96,7 @@ class Codebase:
         self._classes: dict[tuple[str, str], Class | None] = {}
         self._matches: dict[tuple[str, ...], list[ScriptFile]] = {}
         self._members_by_word: dict[ScriptFile, dict[str, list[Method]]] = {}
+        self._users: dict[tuple[str, Class], list[ScriptFile]] = {}
         self._parts: dict[str, list[TypePart]] = {}
 
     @property
@@ -174,9 +175,23 @@ class Codebase:
         parts = (part for source in self._extenders.get(name, ()) for part in self.types_in(source))
         return [m for part in parts for m in part.methods if m.name == name and m.is_extension]
 
-    def others_using(self, name: str, but: Sequence[ScriptFile]) -> list[ScriptFile]:
-        """The files that may use a name. Quick, since it does not tell code from comments."""
-        return [s for s in self._own.values() if s not in but and name in s.file.text]
+    def others_using(self, name: str, cls: Class) -> list[ScriptFile]:
+        """The files besides its own that may use a member of a class.
+
+        Those that neither name the class nor have `.name` can only mean something of their own.
+        """
+        if (name, cls) not in self._users:
+            word, classes = rf"{re.escape(name)}\b", [ancestor.name for ancestor in cls.lineage]
+            sources = (
+                s for s in self._own.values() if name in s.file.text and s not in cls.sources
+            )
+            self._users[name, cls] = [
+                source
+                for source in sources
+                if source.has(rf"{word}(?<!\w{word})")
+                and (any(each in source.code for each in classes) or source.has(rf"\.\s*{word}"))
+            ]
+        return self._users[name, cls]
 
     def _base_of(self, parts: Sequence[TypePart]) -> Class | str:
         firsts = [(part, part.bases[0]) for part in parts if part.bases]

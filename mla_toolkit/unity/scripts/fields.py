@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from mla_toolkit.unity.scripts import syntax, unity_api
 from mla_toolkit.unity.scripts.codebase import Mention
 from mla_toolkit.unity.scripts.declarations import Field
 from mla_toolkit.unity.scripts.frame import Frame, Script, remembered
-from mla_toolkit.unity.scripts.source import ScriptFile
 from mla_toolkit.unity.scripts.static_types import type_of
 from mla_toolkit.unity.scripts.syntax import kind_of, part
 from mla_toolkit.unity.scripts.tree import Node
@@ -41,24 +39,13 @@ def _uses(home: Frame, field: Field) -> Uses | None:
     script, codebase = home.script, home.script.codebase
     sources = list(script.cls.sources)
     if field.member.modifiers & {"public", "internal", "protected"}:
-        word = rf"\b{re.escape(field.name)}\b"
-        others = codebase.others_using(field.name, but=sources)
-        sources += [s for s in others if _may_reach(s, field, script) and s.has(word)]
+        sources += codebase.others_using(field.name, script.cls)
     if len(sources) > _MOST_FILES or not all(source.parses for source in sources):
         return None
     uses = Uses([], [])
     for mention in (each for s in sources for each in codebase.mentions(s, field.name)):
         _sort(uses, script, field, mention)
     return uses
-
-
-def _may_reach(source: ScriptFile, field: Field, script: Script) -> bool:
-    """A file's own field of the same name needs no parsing to rule out."""
-    names = (ancestor.name for ancestor in script.cls.lineage)
-    code = source.file.text
-    return bool(re.search(rf"\.\s*{re.escape(field.name)}\b", code)) or any(
-        n in code for n in names
-    )
 
 
 def _sort(uses: Uses, script: Script, field: Field, mention: Mention) -> None:

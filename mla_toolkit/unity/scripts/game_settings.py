@@ -24,8 +24,8 @@ _TIME_SCALE = ("Time.timeScale", "UnityEngine.Time.timeScale")
 _PARAMETER_READERS = ("GetWithDefault", "RegisterCallback")
 
 
-def time_scale_writes(script: Script) -> Iterator[Reached]:
-    """Assignments that run whatever the player does, as a pause menu's do not."""
+def time_scale_writes(script: Script) -> Iterator[tuple[Reached, bool]]:
+    """Assignments that run whatever the player does, and whether each is meant to speed up."""
     found: set[Node] = set()
     for entry in (*map(script.message, _MESSAGES), *map(script.entry, AGENT_CALLBACKS)):
         for visit in visits(entry, through=always_runs):
@@ -34,7 +34,15 @@ def time_scale_writes(script: Script) -> Iterator[Reached]:
                 is_write = text(part(node, "left")) in _TIME_SCALE and node not in found
                 if is_write and always_runs(frame, node) and _sets_own_value(frame, node):
                     found.add(node)
-                    yield visit.reached(node)
+                    yield visit.reached(node), _speeds_up(frame, part(node, "right"))
+
+
+def _speeds_up(frame: Frame, value: Node | None) -> bool:
+    """For an Inspector field, its default shows what it is for."""
+    field = frame.field(value) if value else None
+    scale = constant(frame.script.frame(field.member), field.initializer) if field else None
+    scale = constant(frame, value) or scale
+    return isinstance(scale, int | float) and scale > 1
 
 
 def _sets_own_value(frame: Frame, assignment: Node) -> bool:

@@ -35,9 +35,11 @@ def guard(frame: Frame, node: Node) -> Guard | None:
     known: dict[Node, Guard | None] = frame.answers.setdefault(guard, {})
     if not known:
         known[frame.method.node] = _under_symbols(frame, frame.method.node, None)
-    ancestors, current = [], node
+    ancestors: list[Node] = []
+    current = node
     while current not in known and current.parent:
-        ancestors.append(current := current.parent)
+        current = current.parent
+        ancestors.append(current)
     for parent in reversed(ancestors):
         for each, outer in _inside(frame, parent, known.get(parent)):
             known[each] = _under_symbols(frame, each, outer)

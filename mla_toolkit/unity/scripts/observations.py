@@ -43,7 +43,8 @@ def count_observations(script: Script) -> Observations:
         return asked.setdefault(path, script.saved(path))
 
     counted = _count(Script(script.codebase, script.cls, saved, script.links))
-    names = (path.rpartition("/")[2].removesuffix(".Array.size") for path in asked if asked[path])
+    paths = (path for path, value in asked.items() if value and value.isdecimal())
+    names = (path.rpartition("/")[2].removesuffix(".Array.size") for path in paths)
     return replace(counted, settings=tuple(dict.fromkeys(names)))
 
 
