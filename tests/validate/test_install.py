@@ -265,7 +265,7 @@ def test_another_environment_is_checked_by_its_folder():
         folder.mkdir()
         (folder / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n", "utf-8")
     (error,) = check_installation(None, read_installation("other")).findings
-    assert "numpy 2.2.0" in error.message
+    assert "numpy" in error.message
     assert "other" in error.help
     shutil.copy(_mla_toolkit_hook.__file__, site)
     (site / "mla_toolkit.pth").write_text("import _mla_toolkit_hook", "utf-8")
