@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from mla_toolkit.places import Place
 from mla_toolkit.unity.scripts import syntax
+from mla_toolkit.unity.scripts.codebase import Class
 from mla_toolkit.unity.scripts.constants import enter, parameter_for
+from mla_toolkit.unity.scripts.declarations import Method
 from mla_toolkit.unity.scripts.frame import Frame
 from mla_toolkit.unity.scripts.guards import GuardSearch, guard
 from mla_toolkit.unity.scripts.names import Local
 from mla_toolkit.unity.scripts.tree import Node
 
 _DEEPEST_CALLS = 12
+_PASSES_THIS = re.compile(rb"this\s*[,)]")
 
 FRAME_MESSAGES = ("Update", "LateUpdate")
 STEP_MESSAGES = ("FixedUpdate",)
@@ -66,6 +70,28 @@ class Visit:
 
 def always_runs(frame: Frame, node: Node) -> bool:
     return guard(frame, node) is None
+
+
+def leading_to(cls: Class, *targets: str) -> set[str]:
+    """The names of the methods that may get to one of `targets`, going by names alone.
+
+    That is far quicker than `visits`, which is then needed only for these.
+    """
+    methods = (method for each in cls.lineage for part in each.parts for method in part.methods)
+    pending = [*targets, *(each.name for each in methods if _hands_over_this(each))]
+    found = set(pending)
+    for name in pending:
+        callers = {method.name for method, _ in cls.mentions(name)} - found
+        found |= callers
+        pending += callers
+    return found
+
+
+def _hands_over_this(method: Method) -> bool:
+    if not _PASSES_THIS.search(method.node.text):
+        return False
+    calls = filter(None, map(syntax.call_taking, method.nodes("this")))
+    return any(syntax.simple_name(syntax.receiver(call)) != "Debug" for call in calls)
 
 
 def visits(entry: Frame | None, through: Callable[[Frame, Node], bool]) -> Iterator[Visit]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mla_toolkit.unity.scripts import syntax
-from mla_toolkit.unity.scripts.calls import Reached, always_runs, visits
+from mla_toolkit.unity.scripts.calls import Reached, always_runs, leading_to, visits
 from mla_toolkit.unity.scripts.constants import enter
 from mla_toolkit.unity.scripts.declarations import Method
 from mla_toolkit.unity.scripts.frame import Script
@@ -43,6 +43,8 @@ def _is_used(script: Script, name: str) -> bool:
 
 def endings_in(script: Script, callback: str) -> Iterator[tuple[Reached, bool]]:
     """Where a callback ends the agent's own episode, and whether it always does."""
+    if callback not in leading_to(script.cls, *ENDINGS):
+        return
     entry = script.entry(callback)
     found: set[Node] = set()
     for visit in visits(entry, through=always_runs):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from mla_toolkit.unity.scripts import syntax, unity_api
-from mla_toolkit.unity.scripts.calls import FRAME_MESSAGES, Reached, Visit, visits
+from mla_toolkit.unity.scripts.calls import FRAME_MESSAGES, Reached, Visit, leading_to, visits
 from mla_toolkit.unity.scripts.constants import constant
 from mla_toolkit.unity.scripts.declarations import Method
 from mla_toolkit.unity.scripts.frame import Frame, Script, remembered
@@ -42,7 +42,8 @@ def _may_be_called(script: Script, method: Method) -> bool:
 
 def rewards_for_each_frame(script: Script) -> Iterator[Reached]:
     """Calls of AddReward that add as much in every rendered frame, however long it is."""
-    for name in FRAME_MESSAGES:
+    rewarding = leading_to(script.cls, _ADD)
+    for name in (each for each in FRAME_MESSAGES if each in rewarding):
         reached = list(visits(script.message(name), through=may_run))
         ends = any(visit.calls(*ENDINGS) for visit in reached)
         resets = visits(script.entry("OnEpisodeBegin"), through=may_run) if ends else ()
