@@ -36,7 +36,7 @@ def record(
     brain = BrainParametersProto(brain_name="Kart?team=0")
     brain.action_spec.num_continuous_actions = len(action)
     brain.action_spec.discrete_branch_sizes.extend([3] if choices else [])
-    brain.action_spec.num_discrete_actions = bool(choices)
+    brain.action_spec.num_discrete_actions = 1 if choices else 0
     pairs = [AgentInfoActionPairProto() for _ in range(steps)]
     for step, pair in enumerate(pairs):
         sensor = pair.agent_info.observations.add(name="Vector", shape=[size])
@@ -177,7 +177,9 @@ def test_an_action_that_is_not_a_number_is_an_error():
 @pytest.mark.parametrize("game_is_2_x", [True, False])
 def test_images_of_package_2_x_are_for_mla_learn(compressed, game_is_2_x):
     shape, order = (20, 24, 3), (2, 2, 1)
-    record(image={"shape": shape, "dimension_properties": order, "compression_type": compressed})
+    record(
+        image={"shape": shape, "dimension_properties": order, "compression_type": int(compressed)}
+    )
     camera = ObservationSpec("Camera", shape, properties=order)
     agent = behavior(sensors=[VECTOR, camera if game_is_2_x else camera.upright])
     assert verdict(cloning(), agent, by_mla_learn=True) == []

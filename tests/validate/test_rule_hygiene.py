@@ -2,14 +2,16 @@
 
 import ast
 import re
+from pathlib import Path
 
 import pytest
 
+import mla_toolkit
 from mla_toolkit.config.trainer_config import load_config
-from tests.conftest import ROOT
 from tests.validate.support import kart, write
 
-RULES = ROOT / "mla_toolkit" / "rules"
+PACKAGE = Path(mla_toolkit.__file__).parent
+RULES = PACKAGE / "rules"
 MODULES = sorted(RULES.rglob("*.py"))
 
 IO_MODULES = {"shutil", "glob", "subprocess", "psutil", "socket", "tempfile", "locale", "platform"}
@@ -97,5 +99,5 @@ def test_a_settings_path_that_no_schema_has_fails_in_tests(path):
 
 
 def test_the_api_reads_no_wording_either():
-    modules = (ROOT / "mla_toolkit" / "api").glob("*.py")
+    modules = (PACKAGE / "api").glob("*.py")
     assert [each for path in modules for each in reads_of_wording(path.read_text("utf-8"))] == []
