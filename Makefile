@@ -18,7 +18,8 @@ uv:
 # The two steps that users take, with the checkout editable and the developers' tools added.
 $(VENV)/.ready: pyproject.toml mla_toolkit.pth _mla_toolkit_hook.py mla_toolkit/installer/plan.py | uv
 	test -f $(VENV)/pyvenv.cfg || "$(UV)" venv --quiet --python "$(VENV_PYTHON)" $(VENV)
-	"$(UV)" pip install --quiet --python $(VENV) --reinstall-package mla-toolkit -e . --group dev
+	"$(UV)" pip install --quiet --python $(VENV) --compile-bytecode \
+		--reinstall-package mla-toolkit -e . --group dev
 	UV="$(UV)" $(BIN)/mla-setup
 	@touch $@
 

@@ -65,6 +65,7 @@ def main() -> None:
     programs = [command(environment, args.program) for environment in (args.pinned, args.current)]
     player = command(args.pinned, "mla-mock")  # it stands for Unity, so both sides get the same
     cases = {name: CASES[name] for name in args.cases or CASES}
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for program in programs:  # the first run compiles bytecode
         seconds(program, player, next(iter(cases.values())), 100)
     print(f"{'case':<12} {'steps':>7} {'pinned s':>9} {'current s':>10} {'ratio':>6}  target")

@@ -28,7 +28,7 @@ class PackageManager:
 
     def install_command(self, step: Step) -> list[str]:
         if self.uv:  # it ignores an upper bound on Python by itself
-            line = [self.uv, "pip", "install", "--python", sys.executable]
+            line = [self.uv, "pip", "install", "--python", sys.executable, "--compile-bytecode"]
         else:
             line = [sys.executable, "-m", "pip", "install", "--no-input"]
             if step.alone:
