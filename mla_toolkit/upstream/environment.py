@@ -20,6 +20,7 @@ from mlagents_envs.communicator_objects.unity_rl_output_pb2 import UnityRLOutput
 from mlagents_envs.side_channel import SideChannel
 
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.upstream.action_bytes import action_bytes
 
 Steps = tuple[DecisionSteps, TerminalSteps]
 
@@ -100,18 +101,10 @@ class OpenEnvironment(environment.UnityEnvironment):
         self.read_side_channels(output.side_channel)
 
     def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> UnityInputProto:
-        # Stock feeds protobuf numpy scalars one by one, which is much slower than giving it lists.
         message = super()._generate_step_input({})
         for name, actions in vector_action.items():
-            rows = list(zip(actions.continuous.tolist(), actions.discrete.tolist(), strict=True))
-            if name in self.action_rows:
-                rows = [rows[row] for row in self.action_rows[name]]
-            if rows:
-                add = message.rl_input.agent_actions[name].value.add
-                for continuous, discrete in rows:
-                    add(
-                        continuous_actions=continuous,
-                        discrete_actions=discrete,
-                        vector_actions_deprecated=continuous + discrete,
-                    )
+            rows = self.action_rows.get(name, slice(None))
+            if len(continuous := actions.continuous[rows]):
+                listed = message.rl_input.agent_actions[name]
+                listed.MergeFromString(action_bytes(continuous, actions.discrete[rows]))
         return message

@@ -74,11 +74,39 @@ class SensorReader:
         ]
         self.may_be_grid = one_channel and not sensor.is_grid
         self._red_images = 0
+        self._frame: tuple[bytes, bytes] | None = None  # what surrounds the floats in a message
 
     @property
     def only_red(self) -> bool:
         """Whether it may be a one-channel grid under another name, which we read at a third."""
         return self.may_be_grid and self._red_images >= _RED_IMAGES
+
+    def read_all(self, observations: Sequence[ObservationProto]) -> np.ndarray | None:
+        """Many agents' floats straight from their bytes, or None if they need `read`."""
+        if self._frame is None:
+            self._frame = self._frame_of(observations[0])
+        if self._frame is None:
+            return None
+        head, tail = self._frame
+        length = len(head) + 4 * self._size + len(tail)
+        sent = [observation.SerializeToString() for observation in observations]
+        for each in sent:
+            if not (len(each) == length and each.startswith(head) and each.endswith(tail)):
+                return None
+        shape, strides = (len(sent), self._size), (length, 4)
+        floats: np.ndarray = np.ndarray(shape, "<f4", b"".join(sent), len(head), strides)
+        if self._unscrambles:
+            floats = floats.reshape(len(sent), -1, self._declared[0]).transpose(0, 2, 1)
+        return self.stack(floats)
+
+    def _frame_of(self, observation: ObservationProto) -> tuple[bytes, bytes] | None:
+        if observation.compression_type or observation.shape[:] != self._declared:
+            return None
+        if not len(observation.float_data.data) == self._size > 0:
+            return None
+        sent, floats = observation.SerializeToString(), observation.float_data.SerializeToString()
+        end = sent.index(floats) + len(floats)
+        return sent[: end - 4 * self._size], sent[end:]
 
     def read(self, observation: ObservationProto) -> np.ndarray | list[float]:
         """One agent's values, for `stack`."""
@@ -97,8 +125,8 @@ class SensorReader:
             return array.reshape(height, width, channels).transpose(2, 0, 1)
         return array.reshape(self._declared)
 
-    def stack(self, rows: Sequence[np.ndarray | list[float]]) -> np.ndarray:
-        batch = np.array(rows, dtype=np.float32).reshape(len(rows), *self._declared)
+    def stack(self, rows: Sequence[np.ndarray | list[float]] | np.ndarray) -> np.ndarray:
+        batch = np.array(rows, np.float32, order="C").reshape(len(rows), *self._declared)
         return np.ascontiguousarray(batch.transpose(0, 3, 1, 2)) if self._transposes else batch
 
     def _read_png(self, observation: ObservationProto) -> np.ndarray:

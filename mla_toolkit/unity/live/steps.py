@@ -47,21 +47,16 @@ class StepReader:
         decisions = DecisionSteps(action_mask=masks, **self._shared_fields(deciding, observations))
         return decisions, self._terminals(ending, observations) if ending else self._no_terminals
 
-    def _read_agent(self, info: AgentInfoProto) -> list[np.ndarray | list[float]]:
-        observations = info.observations
-        if len(observations) != len(self.sensors):
-            raise self._malformed(info, f"{len(observations)} sensors, not {len(self.sensors)}")
-        rows = []
-        for index, reader in enumerate(self.sensors):
-            try:
-                rows.append(reader.read(observations[index]))
-            except Misfit as misfit:
-                if fault := misfit.fault:
-                    problem = f"Sensor {reader.sensor.name} of {self.name} {fault.problem}"
-                    raise MalformedStep(problem, fault.help) from misfit
-                what = f"{misfit} in sensor {reader.sensor.name} (obs_{index})"
-                raise self._malformed(info, what) from misfit
-        return rows
+    def _read_one(self, info: AgentInfoProto, index: int) -> np.ndarray | list[float]:
+        reader = self.sensors[index]
+        try:
+            return reader.read(info.observations[index])
+        except Misfit as misfit:
+            if fault := misfit.fault:
+                problem = f"Sensor {reader.sensor.name} of {self.name} {fault.problem}"
+                raise MalformedStep(problem, fault.help) from misfit
+            what = f"{misfit} in sensor {reader.sensor.name} (obs_{index})"
+            raise self._malformed(info, what) from misfit
 
     def _masks(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray] | None:
         """True where blocked. As in stock, a mask of the wrong length blocks nothing."""
@@ -78,11 +73,16 @@ class StepReader:
         return TerminalSteps(interrupted=interrupted, **self._shared_fields(infos, observations))
 
     def _observations(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray]:
-        agents = [self._read_agent(info) for info in infos]
-        return [
-            reader.stack([rows[index] for rows in agents])
-            for index, reader in enumerate(self.sensors)
-        ]
+        agents, batches = [info.observations for info in infos], []
+        for info, sent in zip(infos, agents, strict=True):
+            if len(sent) != len(self.sensors):
+                raise self._malformed(info, f"{len(sent)} sensors, not {len(self.sensors)}")
+        for index, reader in enumerate(self.sensors):
+            batch = reader.read_all([sent[index] for sent in agents]) if agents else None
+            if batch is None:
+                batch = reader.stack([self._read_one(info, index) for info in infos])
+            batches.append(batch)
+        return batches
 
     def _shared_fields(self, infos: Sequence[AgentInfoProto], observations: bool) -> dict[str, Any]:
         return {

@@ -218,7 +218,7 @@ class BehaviorTally:
             legal = (~mask).sum(axis=1)
             self._forced[branch] += int((legal == 1).sum())
             if branches[branch]:  # a branch of size 0 is a fault of the spec
-                for row in np.flatnonzero(legal == 0):
+                for row in np.flatnonzero(legal == 0).tolist():
                     self._blocked[branch].note(Sighting(deciding[row].id, step))
 
 
