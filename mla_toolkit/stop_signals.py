@@ -2,7 +2,6 @@
 
 import _thread
 import contextlib
-import ctypes
 import signal
 import sys
 import threading
@@ -40,6 +39,8 @@ def _closing_window_as_ctrl_c() -> Iterator[None]:
     if sys.platform != "win32":
         yield
         return
+    import ctypes
+
     finished = threading.Event()
 
     @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_uint)

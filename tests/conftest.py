@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mla_toolkit.findings import text
+from tests.validate.schema_paths import only_paths_of_the_schema  # noqa: F401
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -66,6 +66,7 @@ def learn(
     editor: bool = False,
     listen: str | None = None,
     stock_sac: bool = False,
+    stock_ppo: bool = False,
     validate: bool = True,
     strict: bool = False,
     ignore: Collection[str] = (),
@@ -99,9 +100,15 @@ def learn(
             from mla_toolkit.upstream.run_state import fresh_run_state
 
             setup = PlayerSetup(scene, listen, flags.get("base_port") if editor else None)
+            stock = {"sac": stock_sac, "ppo": stock_ppo, "poca": stock_ppo}
             check = gate.check_behaviors if gate else lambda *_: None
             with fresh_run_state():
-                return train(run_options(loaded, flags), setup, stock_sac, check)
+                return train(
+                    run_options(loaded, flags),
+                    setup,
+                    [name for name in stock if stock[name]],
+                    check,
+                )
 
 
 def _say(text: str) -> None:

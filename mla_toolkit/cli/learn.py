@@ -23,12 +23,18 @@ PROGRAM = "mla-learn"
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
-    atexit.register(gc.freeze)  # spares the last collections a walk through all of torch
+    atexit.register(_skip_last_collection)
     try:
         with forgiving_output():
             return run_command(PROGRAM, lambda: _run(args))
     finally:
         drop_unwritten_output()
+
+
+def _skip_last_collection() -> None:
+    """It would walk all of torch. Triton, if torch has loaded it, complains unless it is freed."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,6 +63,9 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="train `sac` with mlagents' own trainer, not the hardened one",
     )
+    parser.add_argument(
+        "--stock-ppo", action="store_true", help="train `ppo` and `poca` with mlagents' own update"
+    )
     parser.add_argument("--no-validate", action="store_true", help="train without checking first")
     add_listen_flag(parser)
     add_learn_flags(parser)
@@ -76,6 +85,7 @@ def _run(args: argparse.Namespace) -> int:
             editor=args.editor,
             listen=args.listen,
             stock_sac=args.stock_sac,
+            stock_ppo=args.stock_ppo,
             validate=not args.no_validate,
             strict=args.strict,
             ignore=args.ignore,

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate
-from operator import add
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mla_toolkit.learning.means import total
+
 BLOCKED_LOGIT = -1e8  # finite, so that a blocked action's p * log p is 0 and not NaN
-
-
-def total(terms: Sequence[Tensor]) -> Tensor:
-    return reduce(add, terms)
 
 
 @dataclass(frozen=True)

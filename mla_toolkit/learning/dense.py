@@ -1,18 +1,41 @@
-"""Which of stock's networks can be traced, and their sensors in a form that can."""
+"""The body of stock's networks in parts: which can be traced, and in a form that can."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
+from mlagents.trainers.torch_entities.conditioning import ConditionalEncoder
 from mlagents.trainers.torch_entities.encoders import Normalizer, VectorInput
 from mlagents.trainers.torch_entities.layers import LinearEncoder
 from mlagents.trainers.torch_entities.networks import NetworkBody
 from torch import Tensor
 
 from mla_toolkit.autodiff.symbol import read_beside
-from mla_toolkit.learning.normalizer import normalizers
+from mla_toolkit.learning.normalizer import NORMALIZED_RANGE, normalizers
 from mla_toolkit.upstream.network_parts import hidden_layers
 
-_NORMALIZED_RANGE = (-5.0, 5.0)  # stock's
+
+class Encoded(NamedTuple):
+    sensors: Tensor
+    goal: Tensor | None = None
+
+
+def encode_sensors(body: NetworkBody, observations: Sequence[Tensor]) -> Encoded:
+    encoder = body.observation_encoder
+    conditioned = isinstance(hidden_layers(body), ConditionalEncoder)
+    goal = encoder.get_goal_encoding(observations) if conditioned else None
+    return Encoded(encoder(observations), goal)
+
+
+def hidden_of(body: NetworkBody, encoded: Encoded) -> Tensor:
+    """Up to the memory."""
+    layers = hidden_layers(body)
+    return layers(encoded.sensors) if encoded.goal is None else layers(*encoded)
+
+
+def dense_hidden(body: NetworkBody, observations: Sequence[Tensor]) -> Tensor:
+    # Detached, the sensors are multiplied as one matrix, and not one by one.
+    return hidden_layers(body)(encode_vectors(body, observations).detach())
 
 
 def obstacle_to_tracing(body: NetworkBody) -> str | None:
@@ -39,4 +62,4 @@ def _normalized(sensor: Tensor, normalizer: Normalizer | None) -> Tensor:
     mean = read_beside(sensor, normalizer.running_mean)
     squares = read_beside(sensor, normalizer.running_variance)
     count = read_beside(sensor, normalizer.normalization_steps)
-    return ((sensor - mean) / (squares / count.float()).sqrt()).clamp(*_NORMALIZED_RANGE)
+    return ((sensor - mean) / (squares / count.float()).sqrt()).clamp(*NORMALIZED_RANGE)

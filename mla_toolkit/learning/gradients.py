@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
 from mla_toolkit.autodiff.backward import differentiate
@@ -14,6 +15,8 @@ from mla_toolkit.autodiff.program import Program
 from mla_toolkit.autodiff.symbol import Symbol
 from mla_toolkit.learning.weights import Weights
 from mla_toolkit.upstream.quick_layers import keep_freed_memory
+
+logger = get_logger(__name__)
 
 LARGE_LAYER = 1 << 15  # rows times units; below it, the cost of each call outweighs the arithmetic
 _AGREEMENT = 1e-3  # rounding is a hundred times less, and a wrong derivative far more
@@ -60,7 +63,9 @@ class PlainGradients:
                 parameters, slots = self._weights.with_gradients(groups)
                 gradients = torch.autograd.grad(loss, parameters, allow_unused=True)
                 for slot, gradient in zip(slots, gradients, strict=True):
-                    if gradient is not None:
+                    if gradient is None:  # as for POCA's mates, in a batch that has none
+                        slot.zero_()
+                    else:
                         slot.copy_(gradient)
         return torch.stack(list(descent.losses)).tolist()
 
@@ -72,11 +77,16 @@ class TracedGradients:
     """For dense networks on the CPU. The graph reads weights and statistics where they lie."""
 
     def __init__(
-        self, objective: Objective, weights: Weights, example: Sequence[Any], activations: int
+        self,
+        objective: Objective,
+        weights: Weights,
+        example: Sequence[Any],
+        activations: int,
+        threads: int = 1,
     ) -> None:
         """`example` has the shapes of all inputs to come. `activations` is rows times units."""
         is_large = activations >= LARGE_LAYER
-        threads = torch.get_num_threads() if is_large else 1
+        threads = threads if is_large else 1
         # With several threads, torch's and onnxruntime's would take turns at waking up.
         graph = Graph(torch_swish=is_large and threads == 1)
         bound = _converted(example, np.zeros_like)
@@ -102,6 +112,36 @@ class TracedGradients:
             bound[...] = array
         self._program.run()
         return self._losses.tolist()
+
+
+def choose_gradients(
+    objective: Callable[[bool], Objective],
+    weights: Weights,
+    obstacle: str | None,
+    make_example: Callable[[], Sequence[Any]],
+    activations: int,
+    threads: int,
+    label: str,
+) -> tuple[PlainGradients | TracedGradients, str]:
+    """The way to compute gradients, and words on why. `objective` is told if it will be traced."""
+    plain = PlainGradients(objective(False), weights)
+    if obstacle:
+        return plain, f"the plain path (torch), as {obstacle}"
+    try:
+        example = make_example()
+        traced = TracedGradients(objective(True), weights, example, activations, threads)
+        require_agreement(traced, plain, weights, example)
+    except Exception as error:  # a release that we do not know must not stop training
+        warn_of_fallback(label, error)
+        return plain, "the plain path (torch), as the tuned one failed its check"
+    return traced, "the tuned path (onnxruntime), as it has vector observations on a CPU"
+
+
+def warn_of_fallback(label: str, error: Exception) -> None:
+    logger.warning(
+        f"{label} failed its check at start-up ({error!r}). Torch takes over, which gives the same"
+        " results and is slower. Please report this to mla-toolkit."
+    )
 
 
 def require_agreement(

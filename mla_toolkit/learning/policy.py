@@ -15,6 +15,10 @@ from mlagents_envs.base_env import ActionTuple, DecisionSteps
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.dense import dense_hidden, obstacle_to_tracing
+from mla_toolkit.learning.forward import TracedForward
+from mla_toolkit.learning.gradients import warn_of_fallback
+from mla_toolkit.learning.normalizer import normalizers
 from mla_toolkit.learning.steps import as_float32
 from mla_toolkit.upstream.network_parts import branch_heads, gaussian_head
 
@@ -31,19 +35,18 @@ def draw_generator() -> np.random.Generator:
     return np.random.default_rng(np.random.randint(2**31, size=4))
 
 
-def _finite(tensor: torch.Tensor) -> np.ndarray:
+def _finite(array: np.ndarray) -> np.ndarray:
     """An absurd observation gives a neutral action, not a crash. Its step is not learned from."""
-    array = tensor.cpu().numpy()
     return array if math.isfinite(array.sum()) else np.nan_to_num(array, posinf=0.0, neginf=0.0)
 
 
 class QuickPolicy(TorchPolicy):
-    """Runs the network in torch and samples in numpy, for SAC, PPO and POCA actors."""
+    """Runs the network as a graph, or else in torch, and samples in numpy."""
 
     actor: SimpleActor
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, *args: Any, traced: bool = False) -> None:
+        super().__init__(*args)
         self.behavior_name = "The behavior"
         self.before_acting: Callable[[list[str]], None] | None = None
         self._layout = BranchLayout(tuple(self.behavior_spec.action_spec.discrete_branches))
@@ -52,6 +55,13 @@ class QuickPolicy(TorchPolicy):
         self._squashed = not self.actor.action_model.clip_action
         self._random = draw_generator()
         self._reported_branches: set[int] = set()
+        self._forward = None
+        if traced and obstacle_to_tracing(body := self.actor.network_body) is None:
+            first, statistics = next(body.parameters()), list(filter(None, normalizers(body)))
+            self._forward = TracedForward(
+                lambda sensors: self._heads(dense_hidden(body, sensors)),
+                lambda: [first, *(each.running_mean for each in statistics)],
+            )
 
     def get_weights(self) -> dict[str, torch.Tensor]:
         # Stock's deep copy would take along the whole buffer that the weights are views of.
@@ -63,45 +73,61 @@ class QuickPolicy(TorchPolicy):
         if self.before_acting:
             self.before_acting(global_agent_ids)
         outputs: dict[str, Any] = {}
-        with torch.no_grad(), np.errstate(all="ignore"):
-            hidden = self._hidden(decision_requests, global_agent_ids, outputs)
-            raw, sent, continuous_log_p, entropy = self._choose_continuous(hidden)
-            discrete, discrete_log_p = self._choose_discrete(hidden, decision_requests, entropy)
+        with np.errstate(all="ignore"):
+            heads = _finite(self._run(decision_requests, global_agent_ids, outputs))
+            raw, sent, continuous_log_p, entropy = self._choose_continuous(heads)
+            discrete, discrete_log_p = self._choose_discrete(heads, decision_requests, entropy)
         if not self._squashed:  # SAC learns nothing from the probabilities at acting time
             outputs["log_probs"] = LogProbsTuple(continuous_log_p, discrete_log_p)
         actions = {"action": ActionTuple(raw, discrete), "env_action": ActionTuple(sent, discrete)}
         return outputs | actions | {"entropy": entropy}
 
-    def _hidden(
+    def _heads(self, hidden: torch.Tensor) -> torch.Tensor:
+        """Side by side: the means, log sigmas if they depend on the state, and all logits."""
+        layers = list(self._branches)
+        if (head := self._gaussian) is not None:
+            layers[:0] = [head.mu, head.log_sigma] if head.conditional_sigma else [head.mu]
+        return torch.cat([layer(hidden) for layer in layers], dim=1)
+
+    def _run(
         self, requests: DecisionSteps, agents: list[str], outputs: dict[str, Any]
-    ) -> torch.Tensor:
-        device = default_device()
+    ) -> np.ndarray:
+        if self._forward and len(requests.agent_id):
+            try:
+                return self._forward(requests.obs)
+            except Exception as error:  # a release that we do not know must not stop training
+                warn_of_fallback(f"{self.behavior_name}: the fast choice of actions", error)
+                self._forward = None
+        device, memories = default_device(), None
         sensors = [torch.as_tensor(as_float32(sensor), device=device) for sensor in requests.obs]
-        if not self.use_recurrent:
-            return self.actor.network_body(sensors)[0]
-        memories = torch.as_tensor(self.retrieve_memories(agents)[None], device=device)
-        hidden, memories = self.actor.network_body(sensors, memories=memories)
-        outputs["memory_out"] = _finite(memories[0])
-        return hidden
+        if self.use_recurrent:
+            memories = torch.as_tensor(self.retrieve_memories(agents)[None], device=device)
+        with torch.no_grad():
+            hidden, memories = self.actor.network_body(sensors, memories=memories)
+            if memories is not None:
+                outputs["memory_out"] = _finite(memories[0].cpu().numpy())
+            return self._heads(hidden).cpu().numpy()
 
     def _choose_continuous(
-        self, hidden: torch.Tensor
+        self, heads: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
         """The actions as stored and as sent, their log-probabilities, and stock's entropy."""
         head = self._gaussian
         if head is None:
-            nothing = np.zeros((len(hidden), 0), np.float32)
-            return nothing, nothing, nothing, np.zeros(len(hidden), np.float32)
-        mean = _finite(head.mu(hidden))
+            nothing = np.zeros((len(heads), 0), np.float32)
+            return nothing, nothing, nothing, np.zeros(len(heads), np.float32)
+        count = head.mu.out_features
+        mean = heads[:, :count]
         if head.conditional_sigma:
-            sigma = np.exp(_finite(head.log_sigma(hidden).clamp_(*LOG_SIGMA_RANGE)))
+            sigma = np.exp(heads[:, count : 2 * count].clip(*LOG_SIGMA_RANGE))
         else:
-            sigma = np.exp(_finite(head.log_sigma.detach())).repeat(len(mean), axis=0)
+            sigma = np.exp(head.log_sigma.detach().cpu().numpy())
         raw = mean
         if not self.network_settings.deterministic:
             raw = mean + sigma * self._random.standard_normal(mean.shape, dtype=np.float32)
         variance = sigma * sigma
-        entropy = np.log(_TWO_PI * math.e * variance + _EPSILON).sum(axis=1) * (0.5 / mean.shape[1])
+        entropy = np.log(_TWO_PI * math.e * variance + _EPSILON).sum(axis=1) * (0.5 / count)
+        entropy = entropy.repeat(len(mean)) if len(entropy) < len(mean) else entropy
         if self._squashed:
             squashed = np.tanh(raw)
             return squashed, squashed, None, entropy
@@ -110,14 +136,14 @@ class QuickPolicy(TorchPolicy):
         return raw, sent, log_p - 0.5 * math.log(_TWO_PI), entropy
 
     def _choose_discrete(
-        self, hidden: torch.Tensor, requests: DecisionSteps, entropy: np.ndarray
+        self, heads: np.ndarray, requests: DecisionSteps, entropy: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The actions and their log-probabilities. Each branch's entropy is added to `entropy`."""
-        actions = np.zeros((len(hidden), len(self._branches)), np.int32)
+        actions = np.zeros((len(heads), len(self._branches)), np.int32)
         chosen_log_p = np.zeros(actions.shape, np.float32)
-        legal = self._legal(requests)
+        legal, by_choice = self._legal(requests), heads[:, heads.shape[1] - self._layout.width :]
         for branch in self._layout.live:
-            logits = _finite(self._branches[branch](hidden))
+            logits = by_choice[:, self._layout.columns[branch]]
             if legal is not None:
                 logits = np.where(legal[:, self._layout.columns[branch]], logits, -np.inf)
             logits = logits - logits.max(axis=1, keepdims=True)

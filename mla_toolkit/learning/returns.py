@@ -4,16 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from statistics import fmean
 
-from mlagents.trainers.trajectory import Trajectory
-
 RECENT_EPISODES = 30
-
-
-class ScoredTrajectory(Trajectory):
-    """An episode's last trajectory, with what one agent's own steps do not tell of its group."""
-
-    group_part: float = 0.0  # the group's rewards while this agent played
-    group_returns: Sequence[float] = ()  # of the groups whose episodes ended with it
 
 
 class RecentReturns:

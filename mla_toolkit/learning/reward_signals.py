@@ -4,11 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 from mlagents.trainers.buffer import AgentBuffer, BufferKey
+from mlagents.trainers.optimizer.torch_optimizer import TorchOptimizer
 from mlagents.trainers.torch_entities.components.reward_providers import BaseRewardProvider
 from mlagents.trainers.trajectory import ObsUtil
 
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.steps import as_float32
+from mla_toolkit.learning.update_guard import UpdateGuard
+from mla_toolkit.upstream.update_statistics import drop_non_finite_statistics
 
 EXTRINSIC = "extrinsic"
 
@@ -25,7 +28,7 @@ def agent_buffer(batch: Batch[np.ndarray], rows: np.ndarray | slice = slice(None
         BufferKey.CONTINUOUS_ACTION: batch.continuous,
         BufferKey.DISCRETE_ACTION: batch.discrete,
         BufferKey.DONE: batch.done[:, 0],
-        BufferKey.MASKS: np.ones(len(batch.done), np.float32),
+        BufferKey.MASKS: (np.ones_like(batch.done) if batch.real is None else batch.real)[:, 0],
     }
     for index, sensor in enumerate(batch.observations):
         fields[ObsUtil.get_name_at(index)] = sensor
@@ -34,6 +37,16 @@ def agent_buffer(batch: Batch[np.ndarray], rows: np.ndarray | slice = slice(None
     for key, values in fields.items():
         buffer[key] = values[rows].view(_Field)
     return buffer
+
+
+def protect_helpers(optimizer: TorchOptimizer, guard: UpdateGuard) -> bool:
+    """Guard the updates of reward signals and of cloning. Returns whether any signal learns."""
+    learners = {name: each for name, each in optimizer.reward_signals.items() if name != EXTRINSIC}
+    for part, learner in (learners | {"behavioral cloning": optimizer.bc_module}).items():
+        if learner:
+            guard.protect(learner.optimizer, part)
+            drop_non_finite_statistics(learner)
+    return bool(learners)
 
 
 def real_rows(batch: Batch[np.ndarray]) -> np.ndarray | slice:

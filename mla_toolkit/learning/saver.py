@@ -25,6 +25,7 @@ from mla_toolkit.checkpoints.state import (
     first_diverged_layer,
     first_non_finite,
 )
+from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.commands import command
 from mla_toolkit.learning import restoring, status
 from mla_toolkit.learning.update_guard import TrainingDiverged
@@ -158,6 +159,11 @@ class SafeModelSaver(TorchModelSaver):
         return from_mlagents(self.policy.behavior_spec)
 
     def _resume(self, path: Path, state: State) -> None:
+        if (version := state.get(RUN_KEY, {}).get("format", 0)) > RUN_FORMAT:
+            raise ToolkitError(
+                f"{path} has run format {version}, and this mla-toolkit reads up to {RUN_FORMAT}.",
+                "Upgrade mla-toolkit.",
+            )
         names = self.modules if self.training else (POLICY, restoring.STEP)
         restoring.resume({name: self.modules[name] for name in names}, self._spec, state, path)
         self.restored = Restored(path, True, frozenset(state))

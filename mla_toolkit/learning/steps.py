@@ -23,7 +23,7 @@ def as_float32(values: Sequence[object] | np.ndarray) -> np.ndarray:
 
 
 def _unusable(rows: np.ndarray) -> np.ndarray:
-    return bad_values(rows).reshape(len(rows), -1).any(axis=1)
+    return np.asarray(bad_values(rows).reshape(len(rows), -1).any(axis=1))
 
 
 @dataclass
@@ -72,6 +72,11 @@ class Steps:
             None if self.actor_memory is None else self.actor_memory[start:stop],
             None if self.critic_memory is None else self.critic_memory[start:stop],
         )
+
+    def picked(self, rows: np.ndarray) -> "Steps":
+        """These steps, without their outcomes."""
+        actions = self.continuous[rows], self.discrete[rows], self.legal[rows]
+        return Steps([sensor[rows] for sensor in self.observations], *actions, self.reward[rows])
 
     def usable_parts(self) -> Iterator["Steps"]:
         """The stretches between steps that touch a NaN, infinite or absurd value."""

@@ -1,6 +1,7 @@
 """The base of every trainer of ours: saving, the best model, teams, and a failure on its thread."""
 
 import contextlib
+import math
 import threading
 import time
 from collections import deque
@@ -24,7 +25,7 @@ from mla_toolkit.files import WriteError
 from mla_toolkit.learning import refusals
 from mla_toolkit.learning.best import BestSoFar
 from mla_toolkit.learning.policy import QuickPolicy
-from mla_toolkit.learning.returns import ScoredTrajectory
+from mla_toolkit.learning.rollouts import rollout_of
 from mla_toolkit.learning.saver import SafeModelSaver
 from mla_toolkit.learning.threads import ThreadFailure
 from mla_toolkit.learning.update_guard import SKIPPED_UPDATES_STAT, UpdateGuard
@@ -49,6 +50,7 @@ class SafeTrainer(RLTrainer):
     """Put this in front of one of stock's trainers: `class Safe(SafeTrainer, PPOTrainer)`."""
 
     model_saver: SafeModelSaver
+    longest_wait = math.inf  # seconds of updates, after which the rest may wait for the next turn
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -105,6 +107,10 @@ class SafeTrainer(RLTrainer):
                 self._forget(agent)
 
     @property
+    def owes_updates(self) -> bool:
+        return False
+
+    @property
     def has_unsaved_work(self) -> bool:
         saver = self.model_saver
         return self.is_training and saver.ready and saver.exported_step != self.get_step
@@ -142,13 +148,16 @@ class SafeTrainer(RLTrainer):
 
     def _forget(self, agent: str) -> None:
         """Games that spawn agents never reuse an id, and stock keeps every one."""
-        for returns in self.collected_rewards.values():
+        of_groups = getattr(self, "collected_group_rewards", {})  # POCA's
+        for returns in (*self.collected_rewards.values(), of_groups):
             returns.pop(agent, None)
 
     def _advance(self) -> None:
         with self._turn():
             vanished = len(self.vanished)  # the last trajectories of these are queued already
             super().advance()
+            if self.owes_updates and not self.should_still_train:
+                self._update_policy()
             for _ in range(vanished):
                 self._forget(self.vanished.popleft())
             self._refresh_if_due()
@@ -163,11 +172,10 @@ class SafeTrainer(RLTrainer):
             yield
 
     def _process_trajectory(self, trajectory: Trajectory) -> None:
-        self._of_group = ()
-        if isinstance(trajectory, ScoredTrajectory):
-            self._of_group = (trajectory.group_part, trajectory.group_returns)
+        rollout = rollout_of(trajectory)
+        self._of_group = (rollout.group_part, rollout.group_returns) if rollout else ()
         self._absorb(trajectory)
-        if trajectory.done_reached:
+        if rollout.ended if rollout else trajectory.done_reached:
             self._forget(trajectory.agent_id)
             self.cumulative_returns_since_policy_update.clear()  # only stock's saving reads these
 

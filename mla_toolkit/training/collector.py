@@ -1,13 +1,13 @@
-"""From an environment's steps to a trainer's trajectories.
+"""From an environment's steps to a trainer's trajectories, in arrays all the way.
 
 Where every value is sound, these equal those of stock's agent processor, at a fraction of its cost.
 A step that begins or ends in a bad value is cut out, and the steps around it are kept.
 """
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from mlagents.trainers.agent_processor import AgentManagerQueue
@@ -15,61 +15,16 @@ from mlagents.trainers.behavior_id_utils import get_global_agent_id
 from mlagents.trainers.policy import Policy
 from mlagents.trainers.stats import StatsReporter
 from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
-from mlagents.trainers.trajectory import AgentExperience, AgentStatus
 from mlagents_envs.base_env import ActionTuple, DecisionSteps, TerminalSteps
 
-from mla_toolkit.learning.returns import RECENT_EPISODES, ScoredTrajectory
-from mla_toolkit.learning.value_guard import ValueGuard
-from mla_toolkit.training.groups import Group, Mate
+from mla_toolkit.learning.policy import QuickPolicy
+from mla_toolkit.learning.returns import RECENT_EPISODES
+from mla_toolkit.learning.rows import StepShape
+from mla_toolkit.learning.value_guard import Faults, ValueGuard
+from mla_toolkit.training.open_steps import OpenSteps
+from mla_toolkit.training.population import Agent, Arrival, Population
 from mla_toolkit.training.tally import Tally
-from mla_toolkit.unity.live.returns import News, Returns
-
-Observation = list[np.ndarray]  # one array for each sensor
-
-FORGOTTEN_AFTER = 10_000  # new agents; one that was silent for so long has been destroyed
-
-
-@dataclass(slots=True)
-class _Agent:
-    name: str  # as the policy knows it
-    episode: str  # as the trainer does
-    number: int  # how many agents had appeared with it
-    heard: int  # and how many when it last spoke
-    observation: Observation
-    sound: bool  # whether that observation had no bad value
-    action: ActionTuple | None = None  # the answer to it, with what follows
-    log_probs: LogProbsTuple | None = None
-    mask: list[np.ndarray] | None = None
-    memory: np.ndarray | None = None
-    experiences: list[AgentExperience] = field(default_factory=list)
-    length: int = 0
-    group: int = 0
-    group_part: float = 0.0
-
-
-class _Arrival(NamedTuple):
-    """What the environment says of one agent."""
-
-    id: int
-    observation: Observation
-    reward: float
-    group: int
-    group_reward: float
-    done: bool
-    interrupted: bool
-    sound_observation: bool
-    sound_reward: bool
-
-
-@dataclass
-class _World:
-    """One environment's agents of this team."""
-
-    agents: dict[int, _Agent] = field(default_factory=dict)  # by id
-    groups: defaultdict[int, Group] = field(default_factory=lambda: defaultdict(Group))
-    returns: Returns = field(default_factory=Returns)
-    appeared: int = 0
-    next_sweep: int = 0
+from mla_toolkit.unity.live.returns import News
 
 
 class Collector:
@@ -95,76 +50,88 @@ class Collector:
         self._guard = guard
         self._tally = tally
         self._on_vanishing = on_vanishing
-        self._worlds: defaultdict[int, _World] = defaultdict(_World)  # by worker
+        self._shape = StepShape.of(policy.behavior_spec)
+        self._open = OpenSteps(self._shape, policy.m_size, self._rows_in_use)
+        self._populations: defaultdict[int, Population] = defaultdict(Population)  # by worker
         self._lost_endings = 0
         # Their returns, until a trajectory takes them along.
         self._ended_groups: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self._no_previous_action = policy.make_empty_previous_action(1)[0]  # nothing reads it
 
     def observe(self, decisions: DecisionSteps, terminals: TerminalSteps, worker: int) -> None:
         """Endings come first: an agent can end one episode and begin the next in one step."""
-        world = self._worlds[worker]
-        self._guard.count_agents((self.behavior_id, worker), max(len(decisions), len(terminals)))
-        endings, requests = self._arrivals(terminals, worker), self._arrivals(decisions, worker)
-        self._score(world.returns.observe(decisions, terminals))
-        ended = self._follow(endings, world, worker)
-        self._follow(requests, world, worker)
-        for agent_id, agent in ended.items():
-            if group := world.groups.get(agent.group):
-                self._lose_mates(group.outlived_by(agent.number), world)
-                _leave(world, agent.group, agent_id)
-        if world.appeared >= world.next_sweep:
-            self._sweep(world, len(decisions))
+        population, counts = self._populations[worker], (len(terminals), len(decisions))
+        self._guard.count_agents((self.behavior_id, worker), max(counts))
+        self._open.reserve(sum(counts))
+        messages = [each for each in (terminals, decisions) if len(each)]
+        faults = [self._guard.inspect(each, worker) for each in messages]
+        self._score(population.returns.observe(decisions, terminals))
+        ended: list[Agent] = []
+        for steps, found in zip(messages, faults, strict=True):
+            ended += self._follow(steps, found, population, worker)
+        for agent in ended:
+            population.part_with(agent)
+        for agent in population.take_vanished(len(decisions)):
+            self.policy.remove_memories([agent.name])
+            self._cut(agent, agent.mates[-1] if agent.mates else [])
+            self._lose_ending(agent)
 
-    def act(self, decisions: DecisionSteps, worker: int) -> ActionTuple:
-        """Choose actions for the decisions last observed from that worker."""
+    def act(self, waiting: Mapping[int, DecisionSteps]) -> dict[int, ActionTuple]:
+        """Choose actions for the decisions last observed from each of these workers."""
         while not self.policies.empty():
             self.policy = self.policies.get_nowait()
-        agents = [self._worlds[worker].agents[agent_id] for agent_id in decisions.agent_id.tolist()]
-        if self.policy.use_recurrent:
-            memories = self.policy.retrieve_memories([agent.name for agent in agents])
-            for agent, memory in zip(agents, memories, strict=True):
-                agent.memory = memory
-        choice = self.policy.get_action(decisions, worker)
-        actions, log_probs = choice.outputs["action"], choice.outputs.get("log_probs")
-        if log_probs is not None and not isinstance(log_probs, LogProbsTuple):
-            log_probs = log_probs.to_log_probs_tuple()
-        masks = decisions.action_mask
-        for row, agent in enumerate(agents):
-            agent.action = ActionTuple(actions.continuous[row], actions.discrete[row])
-            agent.mask = None if masks is None else [branch[row] for branch in masks]
-            if log_probs is not None:
-                agent.log_probs = LogProbsTuple(log_probs.continuous[row], log_probs.discrete[row])
-        if "entropy" in choice.outputs:
-            entropies = choice.outputs["entropy"].tolist()
-            self._stats.add_stat("Policy/Entropy", sum(entropies) / len(entropies))
-        return choice.env_action
+        if len(waiting) > 1 and not isinstance(self.policy, QuickPolicy):
+            return {worker: self.act({worker: waiting[worker]})[worker] for worker in waiting}
+        agents = [
+            self._populations[worker].agents[agent_id]
+            for worker, decisions in waiting.items()
+            for agent_id in decisions.agent_id.tolist()
+        ]
+        decisions = _joined(list(waiting.values()))
+        sent = self._choose(decisions, agents, next(iter(waiting)))
+        if len(waiting) == 1:
+            return dict.fromkeys(waiting, sent)
+        ends = np.cumsum([len(each) for each in waiting.values()])[:-1]
+        shares = map(ActionTuple, np.split(sent.continuous, ends), np.split(sent.discrete, ends))
+        return dict(zip(waiting, shares, strict=True))
 
     def drop_episodes(self) -> None:
         """Forget the episodes under way. A reset of the environments sends no endings."""
-        for world in self._worlds.values():
-            self.policy.remove_memories([agent.name for agent in world.agents.values()])
-        self._worlds.clear()
+        for population in self._populations.values():
+            self.policy.remove_memories([agent.name for agent in population.agents.values()])
+        self._populations.clear()
 
-    def _arrivals(self, steps: DecisionSteps | TerminalSteps, worker: int) -> list[_Arrival]:
-        if not len(steps):
-            return []
-        faults = self._guard.inspect(steps, worker)
-        done = isinstance(steps, TerminalSteps)
-        return [
-            _Arrival(
-                agent_id,
-                [values[row] for values in steps.obs],
-                steps.reward[row],
-                steps.group_id[row],
-                steps.group_reward[row],
-                done,
-                done and steps.interrupted[row],
-                row not in faults.observations,
-                row not in faults.rewards,
-            )
-            for row, agent_id in enumerate(steps.agent_id.tolist())
-        ]
+    def _rows_in_use(self) -> Iterator[int]:
+        return chain.from_iterable(each.rows_in_use() for each in self._populations.values())
+
+    def _choose(self, decisions: DecisionSteps, agents: list[Agent], worker: int) -> ActionTuple:
+        policy, pool, names = self.policy, self._open, [agent.name for agent in agents]
+        rows = np.array([agent.rows[-1] for agent in agents])
+        if pool.memory is not None:
+            pool.memory[rows] = policy.retrieve_memories(names)
+        outputs: dict[str, Any]
+        if isinstance(policy, QuickPolicy):
+            outputs = policy.evaluate(decisions, names)
+            policy.save_memories(names, outputs.get("memory_out"))
+            policy.check_nan_action(outputs["action"])
+        else:
+            choice = policy.get_action(decisions, worker)
+            outputs = choice.outputs | {"env_action": choice.env_action}
+        action, masks = outputs["action"], decisions.action_mask
+        if self._shape.continuous:
+            pool.continuous[rows] = action.continuous
+        if self._shape.layout.sizes:
+            pool.discrete[rows] = action.discrete
+            pool.blocked[rows] = False if masks is None else np.concatenate(masks, axis=1)
+        if (log_probs := outputs.get("log_probs")) is not None:
+            if not isinstance(log_probs, LogProbsTuple):
+                log_probs = log_probs.to_log_probs_tuple()
+            pool.log_probs[rows] = np.concatenate([log_probs.continuous, log_probs.discrete], 1)
+        if "entropy" in outputs:
+            entropies = outputs["entropy"].tolist()
+            self._stats.add_stat("Policy/Entropy", sum(entropies) / len(entropies))
+        for agent in agents:
+            agent.acted = True
+        return outputs["env_action"]
 
     def _score(self, news: News) -> None:
         groups = [group.reward for group in news.ended_groups]
@@ -173,148 +140,127 @@ class Collector:
             self._tally.returns.add(episode.reward, episode.group_reward, groups)
             groups = []
 
-    def _follow(self, arrivals: list[_Arrival], world: _World, worker: int) -> dict[int, _Agent]:
+    def _follow(
+        self,
+        steps: DecisionSteps | TerminalSteps,
+        faults: Faults,
+        population: Population,
+        worker: int,
+    ) -> list[Agent]:
         """Returns the agents that ended."""
-        agents, ended = world.agents, {}
-        if members := [each for each in arrivals if each.group > 0 and each.id in agents]:
-            newcomers = sum(not (each.done or each.id in agents) for each in arrivals)
-            self._tell_groups(members, world, world.appeared + newcomers)
+        ids, ending = steps.agent_id.tolist(), isinstance(steps, TerminalSteps)
+        rows, agents = self._open.add(steps.obs, len(ids)), list(map(population.agents.get, ids))
+        arrivals = self._arrivals(steps, faults, agents, rows)
+        if any(steps.group_id):
+            population.tell_groups(arrivals, steps.group_id, 0 if ending else agents.count(None))
         for arrival in arrivals:
-            agent = agents.get(arrival.id)
+            self._record(arrival, steps, population)
+        if ending:
+            ended = [population.agents.pop(agent.id) for agent in agents if agent]
+            self.policy.remove_memories([agent.name for agent in ended])
+            return ended
+        for at, agent in enumerate(agents):
             if agent is None:
-                if not arrival.done:
-                    self._admit(arrival, world, worker)
-                continue
-            if agent.action is not None:
-                self._record_step(agent, arrival, world)
-            if arrival.done:
-                ended[arrival.id] = agents.pop(arrival.id)
-                self.policy.remove_memories([agent.name])
-            else:
-                agent.observation, agent.sound = arrival.observation, arrival.sound_observation
-                agent.heard = world.appeared
-        return ended
+                name = get_global_agent_id(worker, ids[at])
+                # A trainer sums rewards by name until it sees an ending, so a lost one needs a
+                # new name.
+                episode = f"{name}+{self._lost_endings}" if self._lost_endings else name
+                agent = population.admit(ids[at], name, episode)
+            if agent.rows[-1:] != rows[at : at + 1]:  # no step led here
+                agent.rows = [rows[at]]
+            agent.sound, agent.heard = at not in faults.observations, population.appeared
+        return []
 
-    def _admit(self, arrival: _Arrival, world: _World, worker: int) -> None:
-        name = get_global_agent_id(worker, arrival.id)
-        # A trainer sums rewards by name until it sees an ending, so a lost one needs a new name.
-        episode = f"{name}+{self._lost_endings}" if self._lost_endings else name
-        world.appeared = number = world.appeared + 1
-        seen = arrival.observation, arrival.sound_observation
-        world.agents[arrival.id] = _Agent(name, episode, number, number, *seen)
+    def _arrivals(
+        self,
+        steps: DecisionSteps | TerminalSteps,
+        faults: Faults,
+        agents: list[Agent | None],
+        rows: list[int],
+    ) -> list[Arrival]:
+        """Those that had acted. Their rewards are written beside their actions."""
+        ending = isinstance(steps, TerminalSteps)
+        arrivals: list[Arrival] = []
+        for at, agent in enumerate(agents):
+            if agent and agent.acted:
+                outcome: int | None = rows[at]
+                if not agent.sound or at in faults.rewards:
+                    outcome = None
+                elif at in faults.observations:
+                    # Nothing follows a true ending, so its reward, often the one that matters,
+                    # needs no outcome.
+                    outcome = agent.rows[-1] if ending and not steps.interrupted[at] else None
+                arrivals.append((agent, at, outcome))
+        if arrivals:
+            pool, acted = self._open, np.array([agent.rows[-1] for agent, _, _ in arrivals])
+            known = slice(None) if len(arrivals) == len(agents) else [at for _, at, _ in arrivals]
+            own, shared = steps.reward[known], steps.group_reward[known]
+            pool.own_reward[acted], pool.group_reward[acted], pool.ended[acted] = (
+                own,
+                shared,
+                ending,
+            )
+            self._tally.steps += len(arrivals)
+            self._tally.rewarded = self._tally.rewarded or bool(own.any() or shared.any())
+        return arrivals
 
-    def _record_step(self, agent: _Agent, arrival: _Arrival, world: _World) -> None:
-        group = world.groups.get(arrival.group)
-        mates = [m for id_, m in group.mates.items() if id_ != arrival.id] if group else []
-        outcome = _outcome(agent, arrival)
-        agent.group_part += float(arrival.group_reward)
-        if outcome is not None:
-            agent.experiences.append(self._experience(agent, arrival, mates))
-            if arrival.done or len(agent.experiences) >= self._time_horizon:
-                self._hand_over(agent, outcome, [mate.observation for mate in mates])
-        else:
-            if agent.experiences:  # these end as at the time horizon, in the last sound state
-                self._hand_over(agent, agent.observation, [mate.status.obs for mate in mates])
-            if arrival.done:
+    def _record(
+        self, arrival: Arrival, steps: DecisionSteps | TerminalSteps, population: Population
+    ) -> None:
+        agent, at, outcome = arrival
+        ending = isinstance(steps, TerminalSteps)
+        mates = population.mates_of(agent) if steps.group_id[at] else ()
+        agent.group_part += float(steps.group_reward[at])
+        if outcome is None:
+            self._cut(agent, [mate.row for mate in mates])
+            if ending:
                 self._lose_ending(agent)
-        self._count(agent, arrival)
+        else:
+            if mates or agent.mates:
+                agent.add_mates([mate.row for mate in mates])
+            agent.rows.append(outcome)
+            if ending or len(agent.rows) > self._time_horizon:
+                done = ending and not steps.interrupted[at]
+                self._hand_over(agent, [mate.outcome for mate in mates], ending, done)
+        if not ending:
+            agent.length += 1
+            if agent.length > self._tally.longest_episode:
+                self._tally.longest_episode = agent.length
+            return
+        self._stats.add_stat("Environment/Episode Length", agent.length)
+        if not steps.interrupted[at]:
+            self._tally.results[int(np.sign(steps.reward[at] + steps.group_reward[at]))] += 1
 
-    def _experience(self, agent: _Agent, arrival: _Arrival, mates: list[Mate]) -> AgentExperience:
-        return AgentExperience(
-            obs=agent.observation,
-            reward=arrival.reward,
-            done=arrival.done,
-            action=agent.action,
-            action_probs=agent.log_probs,
-            action_mask=agent.mask,
-            prev_action=self._no_previous_action,
-            interrupted=arrival.interrupted,
-            memory=agent.memory,
-            group_status=[mate.status for mate in mates],
-            group_reward=arrival.group_reward,
-        )
+    def _cut(self, agent: Agent, mates: list[int]) -> None:
+        """End its trajectory as at the time horizon, in the last state that it is known in."""
+        if len(agent.rows) > 1:
+            self._hand_over(agent, mates, ended=False, done=False)
 
-    def _hand_over(self, agent: _Agent, outcome: Observation, mates: list[Observation]) -> None:
-        trajectory = ScoredTrajectory(
-            agent.experiences, outcome, mates, agent.episode, self.behavior_id
-        )
-        if trajectory.done_reached:
-            trajectory.group_part = agent.group_part
-            trajectory.group_returns = list(self._ended_groups)
+    def _hand_over(self, agent: Agent, mates: list[int], ended: bool, done: bool) -> None:
+        if mates or agent.mates:
+            agent.add_mates(mates)
+        rollout = self._open.rollout(agent.rows, agent.mates, ended, bool(done))
+        if ended:
+            rollout.group_part, rollout.group_returns = agent.group_part, list(self._ended_groups)
             self._ended_groups.clear()
-        self.trajectories.put(trajectory)
-        agent.experiences = []
+        layout = self._shape.layout
+        self.trajectories.put(rollout.as_trajectory(agent.episode, self.behavior_id, layout))
+        agent.rows, agent.mates = agent.rows[-1:], []
         self._tally.trajectories += 1
 
-    def _lose_ending(self, agent: _Agent) -> None:
+    def _lose_ending(self, agent: Agent) -> None:
         self._lost_endings += 1
         self._on_vanishing(agent.episode)
 
-    def _count(self, agent: _Agent, arrival: _Arrival) -> None:
-        tally = self._tally
-        tally.steps += 1
-        if arrival.reward or arrival.group_reward:
-            tally.rewarded = True
-        if not arrival.done:
-            agent.length += 1
-            tally.longest_episode = max(tally.longest_episode, agent.length)
-            return
-        self._stats.add_stat("Environment/Episode Length", agent.length)
-        if not arrival.interrupted:
-            tally.results[int(np.sign(arrival.reward + arrival.group_reward))] += 1
 
-    def _tell_groups(self, members: list[_Arrival], world: _World, heard: int) -> None:
-        joining = set()
-        for arrival in members:
-            agent = world.agents[arrival.id]
-            outcome = _outcome(agent, arrival)
-            if agent.group != arrival.group or outcome is None:
-                _leave(world, agent.group, arrival.id)
-            if outcome is None or agent.action is None:
-                continue
-            group = world.groups[arrival.group]
-            if agent.group != arrival.group:
-                agent.group, group.joined = arrival.group, group.joined + 1
-                joining.add(arrival.group)
-            status = AgentStatus(agent.observation, arrival.reward, agent.action, arrival.done)
-            group.mates[arrival.id] = Mate(status, outcome, heard, group.joined)
-        speaking = Counter(arrival.group for arrival in members) if joining else Counter()
-        for number in joining & world.groups.keys():
-            self._lose_mates(world.groups[number].displaced(speaking[number]), world)
+def _joined(parts: list[DecisionSteps]) -> DecisionSteps:
+    """As far as a policy reads them."""
+    if len(parts) == 1:
+        return parts[0]
 
-    def _lose_mates(self, silent: list[int], world: _World) -> None:
-        """They are members again if they do speak."""
-        for agent_id in silent:
-            if agent := world.agents.get(agent_id):
-                _leave(world, agent.group, agent_id)
+    def columns(lists: list[list[np.ndarray]]) -> list[np.ndarray]:
+        return [np.concatenate(each) for each in zip(*lists, strict=True)]
 
-    def _sweep(self, world: _World, speaking: int) -> None:
-        patience = max(FORGOTTEN_AFTER, 2 * speaking)
-        world.next_sweep = world.appeared + patience // 4
-        for agent_id, agent in list(world.agents.items()):
-            if agent.heard < world.appeared - patience:
-                del world.agents[agent_id]
-                _leave(world, agent.group, agent_id)
-                world.returns.forget(agent_id)
-                self.policy.remove_memories([agent.name])
-                if agent.experiences:
-                    last = agent.experiences[-1].group_status
-                    self._hand_over(agent, agent.observation, [mate.obs for mate in last])
-                self._lose_ending(agent)
-
-
-def _leave(world: _World, number: int, agent_id: int) -> None:
-    if group := world.groups.get(number):
-        group.mates.pop(agent_id, None)
-        if not group.mates:
-            del world.groups[number]
-
-
-def _outcome(agent: _Agent, arrival: _Arrival) -> Observation | None:
-    """Where the agent's action led, or None if the step cannot be learned from."""
-    if not (agent.sound and arrival.sound_reward):
-        return None
-    if arrival.sound_observation:
-        return arrival.observation
-    # Nothing follows a true ending, so its reward, often the one that matters, needs no outcome.
-    return agent.observation if arrival.done and not arrival.interrupted else None
+    masks = parts[0].action_mask and columns([part.action_mask for part in parts])
+    ids = np.concatenate([part.agent_id for part in parts])
+    return DecisionSteps(columns([part.obs for part in parts]), None, ids, masks, None, None)

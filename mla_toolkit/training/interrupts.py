@@ -16,6 +16,9 @@ class Interrupts:
 
     def begin_waiting(self) -> None:
         self.waiting = True
+        self.stop_if_requested()
+
+    def stop_if_requested(self) -> None:
         if self.requested:
             raise KeyboardInterrupt
 

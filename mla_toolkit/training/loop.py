@@ -47,11 +47,24 @@ class Loop:
     @property
     def finished(self) -> bool:
         """Inference never is, and nor is a run in which no agent has appeared yet."""
+        return self._has_all_steps() and not self._owes_updates()
+
+    def _owes_updates(self) -> bool:
+        trainers = filter(None, (learner.ours for learner in self._learners))
+        return any(trainer.owes_updates for trainer in trainers if not trainer.threaded)
+
+    def _has_all_steps(self) -> bool:
         trainers = [learner.trainer for learner in self._learners]
         return bool(trainers) and all(t.is_training and not t.should_still_train for t in trainers)
 
     def advance(self) -> None:
         """After a `PlayerLost` this may be called again, and then restarts that player."""
+        behind = self._owes_updates()
+        if behind and (self._players.lockstep or self._has_all_steps()):
+            # A mock can wait, and so the clock has no say in what a seed gives.
+            self._interrupts.stop_if_requested()
+            self._train(always=True)
+            return
         resetting, self._must_reset = self._must_reset, True
         with hierarchical_timer("env_step"):
             steps = self._exchange(resetting)
@@ -67,7 +80,7 @@ class Loop:
         with hierarchical_timer("add_experiences"):
             for step in steps:
                 self._observe(step)
-        self._train(always=resetting)
+        self._train(always=resetting or behind)
         self._warn_of_stalls()
         self._follow_lessons()
         self._must_reset |= self._team_changed()
@@ -81,16 +94,20 @@ class Loop:
         finally:
             self._interrupts.waiting = False
 
-    def _choose(self, step: PlayerStep) -> dict[str, ActionTuple]:
-        actions = {}
-        for behavior_id, (decisions, _) in step.agents.items():
-            if len(decisions):
+    def _choose(self, steps: list[PlayerStep]) -> list[dict[str, ActionTuple]]:
+        """For all the players that are waiting, with one call of each policy."""
+        actions: dict[int, dict[str, ActionTuple]] = {step.worker: {} for step in steps}
+        for behavior_id, collector in self._roster.collectors.items():
+            asking = (
+                (s.worker, s.agents[behavior_id][0]) for s in steps if behavior_id in s.agents
+            )
+            if waiting := {worker: decisions for worker, decisions in asking if len(decisions)}:
                 try:
-                    collector = self._roster.collectors[behavior_id]
-                    actions[behavior_id] = collector.act(decisions, step.worker)
+                    for worker, action in collector.act(waiting).items():
+                        actions[worker][behavior_id] = action
                 except RuntimeError as error:
                     raise self._policy_failure(behavior_id, error) from error
-        return actions
+        return list(actions.values())
 
     def _policy_failure(self, behavior_id: str, error: RuntimeError) -> ToolkitError:
         if trainer := self._roster.learner_of(behavior_id).ours:

@@ -4,7 +4,7 @@ import functools
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlagents.trainers.settings import RunOptions
@@ -30,7 +30,7 @@ _LOST = (
 )
 
 Job = Callable[[], PlayerStep]
-Choose = Callable[[PlayerStep], Mapping[str, ActionTuple]]
+Choose = Callable[[list[PlayerStep]], Sequence[Mapping[str, ActionTuple]]]
 
 
 class PlayerLost(Exception):
@@ -55,7 +55,7 @@ class Players:
     def __init__(self, options: RunOptions, connect: Connector, lockstep: bool) -> None:
         self._options = options
         self._connect = connect
-        self._lockstep = lockstep
+        self.lockstep = lockstep
         self._workers = [_Worker(number) for number in range(options.env_settings.num_envs)]
         self._results: queue.SimpleQueue[tuple[_Worker, PlayerStep | Exception]] = (
             queue.SimpleQueue()
@@ -80,11 +80,12 @@ class Players:
 
     def step(self, choose: Choose) -> list[PlayerStep]:
         """Send actions to each idle player, and return the answers of at least one."""
-        for worker in self._workers:
-            if worker.player and worker.latest:
-                actions, samplers, worker.unsent = choose(worker.latest), worker.unsent, {}
-                self._submit(worker, functools.partial(worker.player.step, actions, samplers))
-        return self._gather(self._lockstep)
+        idle = [(w, w.player, w.latest) for w in self._workers if w.player and w.latest]
+        chosen = choose([latest for _, _, latest in idle])
+        for (worker, player, _), actions in zip(idle, chosen, strict=True):
+            samplers, worker.unsent = worker.unsent, {}
+            self._submit(worker, functools.partial(player.step, actions, samplers))
+        return self._gather(self.lockstep)
 
     def set_parameters(self, samplers: Samplers) -> None:
         for worker in self._workers:

@@ -3,7 +3,7 @@
 import contextlib
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from mlagents.trainers.environment_parameter_manager import EnvironmentParameter
 from mlagents.trainers.settings import RunOptions
 from mlagents.trainers.stats import StatsReporter
 from mlagents_envs import logging_util
-from mlagents_envs.timers import add_metadata
+from mlagents_envs.timers import add_metadata, hierarchical_timer
 
 from mla_toolkit import __version__, dependencies
 from mla_toolkit.errors import ToolkitError
@@ -37,6 +37,8 @@ from mla_toolkit.upstream import legacy_export
 
 logger = logging_util.get_logger(__name__)
 
+LONGEST_WAIT = 0.8  # seconds that Unity, the progress and Ctrl-C wait for SAC's updates
+
 CheckBehaviors = Callable[[list[Behavior], str], None]  # with the Unity package's version
 
 
@@ -53,7 +55,7 @@ class PlayerSetup(NamedTuple):
 
 
 def train(
-    options: RunOptions, setup: PlayerSetup, stock_sac: bool, check: CheckBehaviors
+    options: RunOptions, setup: PlayerSetup, stock_types: Collection[str], check: CheckBehaviors
 ) -> RunOutcome:
     """`check` sees each behavior before it gets a trainer, and refuses it by raising."""
     logging_util.set_log_level(logging_util.DEBUG if options.debug else logging_util.INFO)
@@ -74,7 +76,7 @@ def train(
             records.load_status(folder.path, options)
         with records.Statistics(options) as writer:
             StatsReporter.add_writer(writer)
-            maker = TrainerMaker(options, seed, stock_sac)
+            maker = TrainerMaker(options, seed, stock_types)
             return _Run(maker, folder, setup, interrupts, check).run()
 
 
@@ -182,6 +184,8 @@ class _Run:
 
     def _equip(self, trainer: SafeTrainer) -> None:
         trainer.before_checkpoint = self._commit
+        if not trainer.threaded:
+            trainer.longest_wait = LONGEST_WAIT
         trainer.model_saver.source = self._source
         trainer.model_saver.true_images = trainer.brain_name not in self._legacy_images
 
@@ -190,7 +194,8 @@ class _Run:
         with contextlib.closing(Progress(self._learners)) as progress:
             while not self._loop.finished:
                 try:
-                    self._loop.advance()
+                    with hierarchical_timer("advance" if self._learners else "start_up"):
+                        self._loop.advance()
                 except PlayerLost:
                     if self._in_editor:  # whoever stopped Play may well close this window next
                         self._save_models()

@@ -1,5 +1,6 @@
 """Choosing the trainer that mla-learn runs for a behavior."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import attr
@@ -12,12 +13,13 @@ from mlagents.trainers.trainer.trainer_factory import GhostController, GhostTrai
 from mlagents.trainers.training_status import StatusType
 from mlagents_envs.logging_util import get_logger
 
-from mla_toolkit.algorithms.poca.trainer import GuardedPOCATrainer
-from mla_toolkit.algorithms.ppo.trainer import GuardedPPOTrainer
+from mla_toolkit.algorithms.poca.trainer import QuickPOCATrainer
+from mla_toolkit.algorithms.ppo.trainer import QuickPPOTrainer
 from mla_toolkit.algorithms.sac.settings import TRAINER_NAME, HardenedSACSettings
 from mla_toolkit.algorithms.sac.stock_trainer import StockSACTrainer
 from mla_toolkit.algorithms.sac.trainer import HardenedSACTrainer
 from mla_toolkit.learning import status
+from mla_toolkit.learning.stock_update import StockPOCATrainer, StockPPOTrainer
 
 logger = get_logger(__name__)
 
@@ -38,34 +40,33 @@ class SelfPlayTrainer(GhostTrainer):
 
 
 _REPLACEMENTS = {
-    "ppo": GuardedPPOTrainer,
-    "poca": GuardedPOCATrainer,
-    "sac": StockSACTrainer,
+    "ppo": QuickPPOTrainer,
+    "poca": QuickPOCATrainer,
+    "sac": HardenedSACTrainer,
     TRAINER_NAME: HardenedSACTrainer,
 }
+_STOCK = {"ppo": StockPPOTrainer, "poca": StockPOCATrainer, "sac": StockSACTrainer}
 
 
 @attr.s(auto_attribs=True)
 class TrainerMaker:
     options: RunOptions
     seed: int
-    stock_sac: bool
+    stock_types: Collection[str] = ()  # the trainer types that keep stock's own update
     ghosts: GhostController = attr.Factory(GhostController)
 
     def make(self, behavior: str, settings: TrainerSettings, lesson_length: int) -> Trainer:
         run = self.options.checkpoint_settings
         training, path = not run.inference, str(Path(run.write_path, behavior))
-        if settings.trainer_type == "sac" and not self.stock_sac:
-            kind = HardenedSACTrainer
+        name = settings.trainer_type
+        kind = (_STOCK if name in self.stock_types else _REPLACEMENTS).get(name)
+        if name == "sac" and kind is HardenedSACTrainer:
             hardened = HardenedSACSettings(**attr.asdict(settings.hyperparameters, recurse=False))
             settings = attr.evolve(settings, hyperparameters=hardened)
             logger.info(
                 f"{behavior}: training sac with the hardened trainer; --stock-sac opts out."
             )
-        else:
-            kind = _REPLACEMENTS.get(
-                settings.trainer_type, all_trainer_types[settings.trainer_type]
-            )
+        kind = kind or all_trainer_types[name]
         trainer = kind(behavior, lesson_length, settings, training, run.resume, self.seed, path)
         if settings.self_play is None:
             return trainer

@@ -7,6 +7,7 @@ python -m tests.released.surface
 import argparse
 import contextlib
 import dataclasses
+import enum
 import importlib
 import inspect
 import io
@@ -64,7 +65,8 @@ def signatures():
             if not inspect.isclass(value):
                 found[path] = _parameters(value)
                 continue
-            if inspect.isfunction(value.__init__) or issubclass(value, tuple):
+            constructed = inspect.isfunction(value.__init__) or issubclass(value, tuple)
+            if constructed and not issubclass(value, enum.Enum):  # whose call is Python's own
                 found[path] = _parameters(value)
             ours = [kind for kind in value.__mro__ if kind.__module__.startswith("mla_toolkit")]
             members = {member for kind in ours for member in vars(kind)}

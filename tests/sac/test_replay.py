@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trajectory import ObsUtil
 
-from mla_toolkit.algorithms.sac.replay.archive import Archive
-from mla_toolkit.algorithms.sac.replay.rows import StepShape
 from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
 from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
+from mla_toolkit.learning.archive import Archive
 from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.steps import Steps
 from tests.sac.support import OURS, STOCK, fill, make_trainer, sample, spec_of, trajectory
 

@@ -77,16 +77,17 @@ class Runs:
         return path
 
     def learn(self, config, source=CONTINUOUS, stock_sac=False, validate=True, **flags):
+        options = {"stock_sac": stock_sac, "stock_ppo": flags.pop("stock_ppo", False)}
         flags = {"run_id": "run", "results_dir": str(self.results), "seed": 0} | flags
         path = self.write("config.yaml", config)
-        return learn(path, flags, mock=source, stock_sac=stock_sac, validate=validate)
+        return learn(path, flags, mock=source, validate=validate, **options)
 
-    def stock(self, config, source=CONTINUOUS, *flags):
+    def stock(self, config, source=CONTINUOUS, *flags, mock_seed=0):
         """mlagents-learn in this process: all of it but the worker and the socket."""
 
         def manager(*_):
             parameters = EnvironmentParametersChannel()
-            return SimpleEnvManager(open_mock(source, side_channels=[parameters]), parameters)
+            return SimpleEnvManager(open_mock(source, mock_seed, [parameters]), parameters)
 
         with fresh_run_state(), mock.patch.object(stock_learn, "SubprocessEnvManager", manager):
             stock_learn.run_cli(stock_learn.parse_command_line(self.arguments(config, *flags)))
@@ -132,8 +133,8 @@ class Runs:
     def status(self):
         return json.loads((self.run / "run_logs" / "training_status.json").read_bytes())
 
-    def statistic(self, name):
-        events = EventAccumulator(str(self.run / "Agent")).Reload()
+    def statistic(self, name, behavior="Agent"):
+        events = EventAccumulator(str(self.run / behavior)).Reload()
         return [event.value for event in events.Scalars(name)]
 
     def digest(self, folder=None, suffixes=None):

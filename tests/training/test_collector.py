@@ -43,7 +43,7 @@ def collect(source, memory, ours):
             decisions, terminals = env.get_steps(name)
             if ours:
                 collector.observe(decisions, terminals, 0)
-                actions = len(decisions) and collector.act(decisions, 0)
+                actions = len(decisions) and collector.act({0: decisions})[0]
             else:
                 manager.add_experiences(decisions, terminals, 0, choice)
                 choice = policy.get_action(decisions)

@@ -147,9 +147,9 @@ def test_memory_and_learned_rewards_train_and_resume(runs, trainer):
 def test_quick_layers_leave_the_gradients_of_ppo_and_poca_alone(runs, trainer, source, monkeypatch):
     config = config_of(trainer, max_steps=100)
     monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1)
-    runs.learn(config, source, run_id="quick")
+    runs.learn(config, source, run_id="quick", stock_ppo=True)
     monkeypatch.setattr(stock_update, "quicken", lambda _: None)
-    runs.learn(config, source)
+    runs.learn(config, source, stock_ppo=True)
     key = "Optimizer:value_optimizer" if trainer == "ppo" else "Optimizer:adam"
     quick, usual = (runs.checkpoint(run)[key]["state"] for run in ("quick", "run"))
     assert usual
@@ -177,7 +177,7 @@ def interrupt_after(monkeypatch, decisions):
     actions, original = [], Collector.act
 
     def act(collector, *args):
-        actions.append(original(collector, *args).continuous)
+        actions.append(original(collector, *args)[0].continuous)
         if len(actions) == decisions:
             signal.raise_signal(signal.SIGINT)
         return original(collector, *args)

@@ -6,9 +6,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from mlagents.trainers.ppo.optimizer_torch import TorchPPOOptimizer
 from mlagents.trainers.torch_entities.utils import ModelUtils
 
+from mla_toolkit.algorithms.ppo.buffer import RolloutBuffer
+from mla_toolkit.algorithms.ppo.optimizer import PPOOptimizer
 from mla_toolkit.checkpoints.state import first_non_finite
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import value_guard
@@ -176,16 +177,25 @@ def spoil_losses(monkeypatch, spoiled):
     """Make the policy loss of PPO and POCA NaN in the updates whose numbers are in `spoiled`."""
     original, calls = ModelUtils.trust_region_policy_loss, itertools.count()
 
-    def loss(*args):
+    def stocks(*args):
         return original(*args) * (math.nan if next(calls) in spoiled else 1)
 
-    monkeypatch.setattr(ModelUtils, "trust_region_policy_loss", loss)
+    monkeypatch.setattr(ModelUtils, "trust_region_policy_loss", stocks)
+    minibatch = RolloutBuffer.minibatch
+
+    def ours(*args):
+        batch = minibatch(*args)
+        batch.named["advantage"] *= math.nan if next(calls) in spoiled else 1
+        return batch
+
+    monkeypatch.setattr(RolloutBuffer, "minibatch", ours)
 
 
 @pytest.mark.parametrize("trainer", ["ppo", slow("poca")])
-def test_a_non_finite_update_is_skipped_and_counted(runs, trainer, monkeypatch, caplog):
+@pytest.mark.parametrize("stock", [False, True])
+def test_a_non_finite_update_is_skipped_and_counted(runs, trainer, stock, monkeypatch, caplog):
     spoil_losses(monkeypatch, {1, 2})
-    assert runs.learn(config_of(trainer, max_steps=300)).finished
+    assert runs.learn(config_of(trainer, max_steps=300), stock_ppo=stock).finished
     assert first_non_finite(runs.checkpoint()) is None
     assert runs.statistic(SKIPPED_UPDATES_STAT)[-1] == 2
     assert np.isfinite(runs.statistic("Losses/Policy Loss")).all()
@@ -238,7 +248,7 @@ def test_a_dead_trainer_thread_stops_the_run_and_saves_it(runs, monkeypatch, err
     def die(*_):
         raise error
 
-    monkeypatch.setattr(TorchPPOOptimizer, "update", die)
+    monkeypatch.setattr(PPOOptimizer, "learn", die)
     with pytest.raises(ToolkitError, match=f"trainer thread of Agent {report}"):
         runs.learn(config_of("ppo", threaded=True, max_steps=10**6))
     assert runs.step() > 64

@@ -151,3 +151,12 @@ def test_a_name_that_cannot_be_a_folder_is_refused_without_validation_too(runs):
 def test_a_flag_that_mlagents_learn_does_not_have_is_refused(runs):
     with pytest.raises(ToolkitError, match="learning_rate"):
         runs.learn(SHORT, learning_rate=0.01)
+
+
+def test_a_record_of_a_newer_format_is_refused(runs):
+    runs.learn(SHORT)
+    state = load_checkpoint(runs.latest)
+    state[RUN_KEY]["format"] = 2
+    torch.save(state, runs.latest)
+    with pytest.raises(ToolkitError, match="run format 2"):
+        runs.learn(LONGER, resume=True)

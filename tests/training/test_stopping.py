@@ -5,22 +5,26 @@ import io
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from mla_toolkit import files
+from mla_toolkit.algorithms.sac.optimizer import HardenedSACOptimizer
 from mla_toolkit.api.onnx import check_model
 from mla_toolkit.checkpoints.loading import checkpoint_step, load_checkpoint
 from mla_toolkit.cli import learn as command
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import trainer as base
 from mla_toolkit.learning import value_guard
-from mla_toolkit.training import progress
+from mla_toolkit.mock.environment import open_mock
+from mla_toolkit.training import connecting, progress
+from mla_toolkit.training import run as training_run
 from mla_toolkit.training.loop import Loop
 from tests.support.players import spec_of
-from tests.training.runs import CONTINUOUS, config_of, slow
+from tests.training.runs import CONTINUOUS, config_of, same_weights, slow
 
 
 def before_step(monkeypatch, number, action):
@@ -196,3 +200,43 @@ mla_toolkit.learn({str(runs.write("config.yaml", config_of("sac")))!r}, flags, m
 assert state() == before, (before, state())
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+BURSTS = config_of("tuned", max_steps=330, hyperparameters={"steps_per_update": 2})
+
+
+def updates_made(runs, run):
+    return runs.checkpoint(run)["Optimizer:value_optimizer"]["state"][0]["step"]
+
+
+def test_spreading_a_burst_changes_no_weight_on_a_mock_and_no_count_in_unity(runs, monkeypatch):
+    def exchange(*args):
+        at_each_step.append(len(made))
+        return original(*args)
+
+    runs.learn(BURSTS, run_id="whole")
+    monkeypatch.setattr(training_run, "LONGEST_WAIT", 0)
+    runs.learn(BURSTS)
+    assert same_weights(runs.checkpoint()["Policy"], runs.checkpoint("whole")["Policy"])
+    made, at_each_step, original, learn = [], [], Loop._exchange, HardenedSACOptimizer.learn
+    monkeypatch.setattr(HardenedSACOptimizer, "learn", lambda *a: made.append(learn(*a)))
+    monkeypatch.setattr(Loop, "_exchange", exchange)
+    monkeypatch.setattr(connecting, "connect", lambda *_, **__: open_mock(CONTINUOUS))
+    runs.learn(BURSTS, None, run_id="unity")
+    assert updates_made(runs, "unity") == updates_made(runs, "whole") == len(made)
+    assert max(after - before for before, after in itertools.pairwise(at_each_step)) == 3
+
+
+def test_ctrl_c_does_not_wait_for_a_burst_and_the_rest_stays_owed(runs, monkeypatch):
+    def learn(*args):
+        if next(count) == 2:
+            signal.raise_signal(signal.SIGINT)
+        original(*args)
+
+    count, original = itertools.count(), HardenedSACOptimizer.learn
+    monkeypatch.setattr(training_run, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(HardenedSACOptimizer, "learn", learn)
+    runs.learn(BURSTS)
+    assert updates_made(runs, "run") == 3
+    runs.learn(BURSTS, resume=True)
+    assert updates_made(runs, "run") == 320 // 2 - 1

@@ -10,23 +10,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mla_toolkit.learning.branches import total
+from mla_toolkit.learning.means import average, row_mean
 from mla_toolkit.learning.policy import LOG_SIGMA_RANGE
 
 DISCRETE_TARGET_SHARE = 0.2  # of the largest entropy that the legal actions allow
 _LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
-
-
-def average(terms: Sequence[Tensor]) -> Tensor:
-    return total(terms) * (1.0 / len(terms))
-
-
-def row_mean(values: Tensor, real: Tensor | None) -> Tensor:
-    if len(values.shape) != 2 or values.shape[1] != 1:
-        raise ValueError(f"expected [rows, 1], got {tuple(values.shape)}")
-    if real is None:
-        return values.mean()
-    return (values * real).sum() / real.sum().clamp(min=1.0)
 
 
 def squashed_sample(mean: Tensor, log_sigma: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
@@ -12,7 +11,7 @@ from mlagents.trainers.torch_entities.networks import ValueNetwork
 from torch import nn
 
 from mla_toolkit.learning.branches import BranchLayout
-from mla_toolkit.learning.normalizer import RunningMoments, normalizers
+from mla_toolkit.learning.normalizer import Statistics
 from mla_toolkit.upstream.quick_layers import quicken
 
 
@@ -37,19 +36,11 @@ class Networks:
         for module in (self.actor, self.value, self.q, self.target, self.log_coefficients):
             quicken(module)
             module.to(default_device())
-        self._moments = {
-            sensor: RunningMoments(normalizer)
-            for sensor, normalizer in enumerate(normalizers(self.actor.network_body))
-            if normalizer is not None
-        }
+        self.statistics = Statistics(self.actor.network_body)
 
     @property
     def critics(self) -> tuple[ValueNetwork, ValueNetwork]:
         return self.q.q1_network, self.q.q2_network
-
-    def update_normalization(self, observations: Sequence[np.ndarray]) -> None:
-        for sensor, moments in self._moments.items():
-            moments.update(observations[sensor])
 
     def share_normalization(self) -> None:
         """Bring the critics' copies of the observation statistics up to the actor's."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from mlagents.trainers.torch_entities.conditioning import ConditionalEncoder
 from mlagents.trainers.torch_entities.networks import NetworkBody, ValueNetwork
 from torch import Tensor
 
@@ -13,10 +12,10 @@ from mla_toolkit.algorithms.sac import losses
 from mla_toolkit.algorithms.sac.networks import Networks
 from mla_toolkit.autodiff.symbol import read_beside
 from mla_toolkit.learning.batch import Batch
-from mla_toolkit.learning.branches import total
-from mla_toolkit.learning.dense import encode_vectors
+from mla_toolkit.learning.dense import Encoded, encode_sensors, encode_vectors, hidden_of
 from mla_toolkit.learning.gradients import Descent
-from mla_toolkit.upstream.network_parts import branch_heads, gaussian_head, hidden_layers
+from mla_toolkit.learning.means import average, total
+from mla_toolkit.upstream.network_parts import branch_heads, gaussian_head
 
 
 class Stream(NamedTuple):
@@ -27,24 +26,12 @@ class Stream(NamedTuple):
     ends_with_episode: bool
 
 
-class Encoded(NamedTuple):
-    sensors: Tensor
-    goal: Tensor | None = None
-
-
 class Losses(NamedTuple):
     policy: Tensor
     value: Tensor
     q1: Tensor
     q2: Tensor
     coefficients: Tensor
-
-
-def _encode_sensors(body: NetworkBody, observations: Sequence[Tensor]) -> Encoded:
-    encoder = body.observation_encoder
-    conditioned = isinstance(hidden_layers(body), ConditionalEncoder)
-    goal = encoder.get_goal_encoding(observations) if conditioned else None
-    return Encoded(encoder(observations), goal)
 
 
 class _Entropy(NamedTuple):
@@ -94,7 +81,7 @@ class Objective:
 
         def fit(estimates: list[Tensor], targets: list[Tensor]) -> Tensor:
             pairs = zip(estimates, targets, strict=True)
-            return losses.average([losses.regression_loss(*pair, real) for pair in pairs])
+            return average([losses.regression_loss(*pair, real) for pair in pairs])
 
         tuning = [
             part.share
@@ -111,7 +98,7 @@ class Objective:
 
     def _encode(self, body: NetworkBody, observations: Sequence[Tensor]) -> Encoded:
         if not self.traced:
-            return _encode_sensors(body, observations)
+            return encode_sensors(body, observations)
         # Every network has the actor's statistics, so the graph normalizes once for all.
         return Encoded(encode_vectors(self.networks.actor.network_body, observations))
 
@@ -209,9 +196,9 @@ def _hidden(
     sequence_length: int,
     actions: Tensor | None = None,
 ) -> Tensor:
-    inputs = encoded.sensors if actions is None else torch.cat([encoded.sensors, actions], dim=1)
-    layers = hidden_layers(body)
-    hidden = layers(inputs) if encoded.goal is None else layers(inputs, encoded.goal)
+    if actions is not None:
+        encoded = encoded._replace(sensors=torch.cat([encoded.sensors, actions], dim=1))
+    hidden = hidden_of(body, encoded)
     if memory is None:
         return hidden
     remembered, _ = body.lstm(hidden.reshape(-1, sequence_length, body.h_size), memory)

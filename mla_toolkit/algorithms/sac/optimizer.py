@@ -10,24 +10,21 @@ from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.networks import ValueNetwork
 from mlagents.trainers.torch_entities.utils import ModelUtils
-from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.algorithms.sac.diagnosis import diagnose
 from mla_toolkit.algorithms.sac.networks import Networks
 from mla_toolkit.algorithms.sac.objective import Objective, Stream
-from mla_toolkit.algorithms.sac.replay.rows import StepShape
 from mla_toolkit.algorithms.sac.saved_state import STATE_KEY, SavedState
 from mla_toolkit.algorithms.sac.schedule import Schedule
 from mla_toolkit.algorithms.sac.settings import HardenedSACSettings
 from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.dense import obstacle_to_tracing
-from mla_toolkit.learning.gradients import PlainGradients, TracedGradients, require_agreement
+from mla_toolkit.learning.gradients import PlainGradients, TracedGradients, choose_gradients
 from mla_toolkit.learning.policy import draw_generator
+from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.update_guard import UpdateGuard
 from mla_toolkit.learning.weights import Weights, gather
-
-logger = get_logger(__name__)
 
 SMALLEST_COEFFICIENT = 1e-8
 _FINAL_LEARNING_RATE = 1e-10  # where stock's linear schedule ends
@@ -42,8 +39,7 @@ class HardenedSACOptimizer(TorchOptimizer):
         hyper = self._settings
         self.networks = networks = Networks(policy, list(self.reward_signals), hyper.init_entcoef)
         self.random = draw_generator()
-        sensors = tuple(tuple(sensor.shape) for sensor in policy.behavior_spec.observation_specs)
-        self.step_shape = StepShape(sensors, networks.continuous, networks.layout)
+        self.step_shape = StepShape.of(policy.behavior_spec)
         self.weights = Weights(
             actor=list(networks.actor.parameters()),
             critics=[*networks.q.parameters(), *networks.value.parameters()],
@@ -69,7 +65,7 @@ class HardenedSACOptimizer(TorchOptimizer):
         self.saved_state = SavedState(networks.log_coefficients, schedules)
         self.gradients, self.path = self._choose_path()
         self._loss_history: list[list[float]] = []
-        self._protect_helpers()
+        reward_signals.protect_helpers(self, guard)
 
     @property
     def critic(self) -> ValueNetwork:
@@ -81,34 +77,21 @@ class HardenedSACOptimizer(TorchOptimizer):
             Stream(name, signal.gamma, not signal.ignore_done)
             for name, signal in self.reward_signals.items()
         )
-        plain = PlainGradients(Objective(self.networks, streams), self.weights)
         body, rows = self.networks.actor.network_body, self._settings.batch_size
-        reason = (
-            obstacle_to_tracing(body) if self._settings.tuned_update else "tuned_update is false"
-        )
-        if reason:
-            return plain, f"the plain path (torch), as {reason}"
-        try:
-            batch = self.step_shape.example_batch(rows, len(streams))
-            example = (batch, batch.continuous[::-1].copy())
-            objective = Objective(self.networks, streams, traced=True)
-            traced = TracedGradients(objective, self.weights, example, rows * body.h_size)
-            require_agreement(traced, plain, self.weights, example)
-        except Exception as error:  # a release that we do not know must not stop training
-            logger.warning(
-                f"{self._guard.behavior}: the fast SAC update failed its check at start-up"
-                f" ({error!r}). Training uses the plain one, which learns the same and is slower."
-                " Please report this to mla-toolkit."
-            )
-            return plain, "the plain path (torch), as the tuned one failed its check"
-        return traced, "the tuned path (onnxruntime), as it has vector observations on a CPU"
 
-    def _protect_helpers(self) -> None:
-        for name, signal in self.reward_signals.items():
-            if name != reward_signals.EXTRINSIC:
-                self._guard.protect(signal.optimizer, name)
-        if self.bc_module:
-            self._guard.protect(self.bc_module.optimizer, "behavioral cloning")
+        def example() -> tuple[Batch[np.ndarray], np.ndarray]:
+            batch = self.step_shape.example_batch(rows, len(streams))
+            return batch, batch.continuous[::-1].copy()
+
+        return choose_gradients(
+            lambda traced: Objective(self.networks, streams, traced),
+            self.weights,
+            obstacle_to_tracing(body) if self._settings.tuned_update else "tuned_update is false",
+            example,
+            rows * body.h_size,
+            torch.get_num_threads(),
+            f"{self._guard.behavior}: the fast SAC update",
+        )
 
     def learn(
         self, batch: Batch[np.ndarray], noise: np.ndarray | None = None

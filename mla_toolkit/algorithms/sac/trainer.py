@@ -1,5 +1,7 @@
 """`trainer_type: hardened_sac`: from trajectories to replay, updates and checkpoints."""
 
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.policy import QuickPolicy
 from mla_toolkit.learning.refusals import check_spec
+from mla_toolkit.learning.rollouts import rollout_of
 from mla_toolkit.learning.steps import LARGEST_SANE, Steps
 from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.learning.value_guard import ValueGuard
@@ -34,6 +37,7 @@ from mla_toolkit.learning.value_guard import ValueGuard
 logger = get_logger(__name__)
 
 _VALUE_SAMPLES_PER_SUMMARY = 20
+_CATCHING_UP = 1.25
 
 
 class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
@@ -46,6 +50,9 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
             refusals.check_settings(self.brain_name, self.trainer_settings)
         self._critic_memory = CriticMemory()
         self._next_value_sample = 0
+        self._due_step = 0  # updates are owed up to here
+        self._burst: Iterator[None] | None = None
+        self._decisions = 0  # made since a burst of updates was paused
 
     @staticmethod
     def get_trainer_name() -> str:
@@ -54,8 +61,9 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
     def _new_policy(self, parsed_behavior_id: BehaviorIdentifiers, spec: BehaviorSpec) -> Any:
         check_spec(self.brain_name, spec)
         settings = self.trainer_settings.network_settings
+        traced = self.hyperparameters.tuned_update
         squashed = {"conditional_sigma": True, "tanh_squash": True}
-        return QuickPolicy(self.seed, spec, settings, SimpleActor, squashed)
+        return QuickPolicy(self.seed, spec, settings, SimpleActor, squashed, traced=traced)
 
     def create_optimizer(self) -> HardenedSACOptimizer:
         return HardenedSACOptimizer(self.policy, self.trainer_settings, self.guard)
@@ -114,6 +122,8 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
 
     def _before_acting(self, agents: list[str]) -> None:
         super()._before_acting(agents)
+        if self._burst is not None:
+            self._decisions += len(agents)
         if agents:  # named as agent_WORKER-ID
             self._values.count_agents(agents[0].partition("-")[0], len(agents))
 
@@ -124,22 +134,27 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
     def _absorb(self, trajectory: Trajectory) -> None:
         super()._absorb(trajectory)
         agent = trajectory.agent_id
-        self._warn_if_group_reward(
-            {BufferKey.GROUP_REWARD: [s.group_reward for s in trajectory.steps]}
-        )
-        rewards = (float(step.reward) for step in trajectory.steps)
-        own_return = sum(reward for reward in rewards if abs(reward) <= LARGEST_SANE)
-        self.collected_rewards["environment"][agent] += own_return
-        steps = Steps.from_trajectory(trajectory, self.optimizer.networks.layout)
-        for part in self._values.usable_parts(steps, agent):
+        if rollout := rollout_of(trajectory):  # mla-learn has kept its bad values out already
+            own, shared, ended = rollout.own_reward.tolist(), rollout.group_reward, rollout.ended
+            parts: list[Steps] = [rollout]
+        else:
+            own = [float(step.reward) for step in trajectory.steps]
+            shared = np.array([step.group_reward for step in trajectory.steps])
+            ended = trajectory.done_reached
+            steps = Steps.from_trajectory(trajectory, self.optimizer.networks.layout)
+            parts = self._values.usable_parts(steps, agent)
+        self._warn_if_group_reward({BufferKey.GROUP_REWARD: shared})
+        sound = (reward for reward in own if abs(reward) <= LARGEST_SANE)
+        self.collected_rewards["environment"][agent] += sum(sound)
+        for part in parts:
             self._store_steps(part, agent)
-        if trajectory.done_reached:
+        if ended:
             self._update_end_episode_stats(agent, self.optimizer)
 
     def _store_steps(self, steps: Steps, agent: str) -> None:
         optimizer, batch = self.optimizer, steps.as_batch()
         if self.is_training:
-            optimizer.networks.update_normalization(batch.observations)
+            optimizer.networks.statistics.update(batch.observations)
         streams = reward_signals.rewards(optimizer.reward_signals, batch)
         for name, stream in zip(optimizer.reward_signals, streams, strict=True):
             self.collected_rewards[name][agent] += float(stream.sum())
@@ -168,31 +183,52 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
             title = self.optimizer.reward_signals[name].name.capitalize()
             self._stats_reporter.add_stat(f"Policy/{title} Value", value.mean().item())
 
-    def _is_ready_update(self) -> bool:
-        optimizer = self.optimizer
-        owed = optimizer.updates.owed(self._step) or self._signal_updates_owed()
+    @property
+    def owes_updates(self) -> bool:
+        if self._burst is not None:
+            return True
+        owed = self.optimizer.updates.owed(self._due_step) or self._signal_updates_owed()
         return owed > 0 and self.replay.can_fill(self.hyperparameters.batch_size)
+
+    def _is_ready_update(self) -> bool:
+        self._due_step = self._step
+        return self.owes_updates
 
     def _signal_updates_owed(self) -> int:
         learns = any(name != reward_signals.EXTRINSIC for name in self.optimizer.reward_signals)
-        return self.optimizer.signal_updates.owed(self._step) if learns else 0
+        return self.optimizer.signal_updates.owed(self._due_step) if learns else 0
 
     @timed
     def _update_policy(self) -> bool:
+        """Many agents end their trajectories at once, and may owe minutes of updates. Those stop
+        after `longest_wait`, but not before they have outpaced the new decisions."""
+        updates, deadline = self.optimizer.updates, time.monotonic() + self.longest_wait
+        before, pace = updates.done, _CATCHING_UP * self._decisions / updates.steps_per_update
+        self._burst, self._decisions = self._burst or self._owed_updates(), 0
+        for count, _ in enumerate(self._burst, 1):
+            self._refresh_if_due()
+            if count >= pace and time.monotonic() >= deadline:
+                break
+        else:
+            self._burst = None
+        self._add_stats(self.optimizer.take_stats())
+        return updates.done > before
+
+    def _owed_updates(self) -> Iterator[None]:
+        """Pauses after each one."""
         optimizer, size = self.optimizer, self.hyperparameters.batch_size
-        owed = optimizer.updates.owed(self._step)
+        owed, signals = optimizer.updates.owed(self._due_step), self._signal_updates_owed()
         for batch in self.replay.batches(owed, size, optimizer.random):
             optimizer.learn(batch)
             optimizer.updates.done += 1
             if optimizer.bc_module:
                 self._add_stats(optimizer.bc_module.update())
-            self._refresh_if_due()
-        self._add_stats(optimizer.take_stats())
-        for batch in self.replay.batches(self._signal_updates_owed(), size, optimizer.random):
+            yield
+        for batch in self.replay.batches(signals, size, optimizer.random):
             buffer = reward_signals.agent_buffer(batch, reward_signals.real_rows(batch))
             self._add_stats(optimizer.update_reward_signals(buffer))
             optimizer.signal_updates.done += 1
-        return owed > 0
+            yield
 
     def _add_stats(self, stats: dict[str, float]) -> None:
         for name, value in stats.items():

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mla_toolkit.algorithms.sac.replay.archive import Archive, Window
-from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape
+from mla_toolkit.learning.archive import Archive, Window
 from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.rows import Rows, StepShape
 from mla_toolkit.learning.steps import Steps
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mla_toolkit.algorithms.sac.replay.rows import StepShape
+from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.steps import Steps
 
 _VALUES_AT_ONCE = 1 << 19  # the file can be larger than memory

@@ -3,17 +3,18 @@
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit import files
-from mla_toolkit.algorithms.sac.replay.archive import Archive
-from mla_toolkit.algorithms.sac.replay.rows import StepShape
 from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
 from mla_toolkit.algorithms.sac.replay.stock_file import read_stock_replay
 from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.archive import Archive
+from mla_toolkit.learning.rows import StepShape
 
 logger = get_logger(__name__)
 
@@ -33,7 +34,7 @@ class ReplayStore:
         self._unreadable = False
 
     def save(self, replay: Replay) -> None:
-        arrays = replay.saved()
+        arrays: dict[str, Any] = replay.saved()
         arrays |= {"format": np.array(FORMAT_VERSION), "sequence": np.array(replay.sequence_length)}
         with files.atomic_path(self._path) as partial:
             with open(partial, "wb") as file:

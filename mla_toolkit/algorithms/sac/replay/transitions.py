@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mla_toolkit.algorithms.sac.replay.archive import Archive, Window
-from mla_toolkit.algorithms.sac.replay.rows import Rows, StepShape
+from mla_toolkit.learning.archive import Archive, Window
 from mla_toolkit.learning.batch import Batch
+from mla_toolkit.learning.rows import Rows, StepShape
 from mla_toolkit.learning.steps import Steps
 
 _VALUES_AT_ONCE = 1 << 15  # small batches are drawn several at a time, to share numpy's overhead
@@ -51,7 +51,7 @@ class TransitionReplay:
         continues = waiting is not None and waiting >= self._written + count - self._capacity
         positions = np.arange(count) + (self._written - continues)
         rows = positions % self._capacity
-        self._transitions += len(steps) - np.count_nonzero(self._links[rows[int(continues) :]])
+        self._transitions += len(steps) - int(np.count_nonzero(self._links[rows[int(continues) :]]))
         if continues and waiting is not None:
             rows[0] = waiting % self._capacity
         self._rows.write(rows, steps)
@@ -103,7 +103,7 @@ class TransitionReplay:
             links = self._links[start : start + _VALUES_AT_ONCE]
             links[:] = np.sign(links) * ((np.abs(links) - 1 - window.first) % window.size + 1)
         self._written = window.length
-        self._transitions = np.count_nonzero(self._links[: window.length])
+        self._transitions = int(np.count_nonzero(self._links[: window.length]))
 
 
 def _fingerprint(steps: Steps, row: int) -> int:

@@ -1,11 +1,13 @@
-"""The arrays under a replay: a row holds an observation, and the step taken from it."""
+"""The arrays under a replay or buffer: a row holds an observation, and the step taken from it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from mlagents_envs.base_env import BehaviorSpec
 
-from mla_toolkit.algorithms.sac.replay.archive import Archive, Window
+from mla_toolkit.learning.archive import Archive, Window
 from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.branches import BranchLayout
 from mla_toolkit.learning.steps import Steps
@@ -22,6 +24,12 @@ class StepShape:
     continuous: int
     layout: BranchLayout
 
+    @classmethod
+    def of(cls, spec: BehaviorSpec) -> "StepShape":
+        sensors = tuple(tuple(map(int, sensor.shape)) for sensor in spec.observation_specs)
+        continuous, branches = spec.action_spec
+        return cls(sensors, int(continuous), BranchLayout(tuple(map(int, branches))))
+
     def example_batch(self, rows: int, streams: int) -> Batch[np.ndarray]:
         """Made-up steps, the same each time."""
         random, sizes = np.random.default_rng(0), self.layout.sizes
@@ -34,6 +42,13 @@ class StepShape:
         self.layout.open_dead_ends(legal)
         batch.legal, batch.done = legal.astype(np.float32), (batch.done > 0).astype(np.float32)
         return batch
+
+
+def grow(array: np.ndarray, length: int) -> np.ndarray:
+    """Make room for that many rows, where possible without a copy. No view of it may be alive."""
+    if length > len(array):
+        array.resize((length + length // 16, *array.shape[1:]), refcheck=False)
+    return array
 
 
 def _decoded(stored: np.ndarray) -> np.ndarray:
@@ -67,18 +82,25 @@ class Rows:
         }
         self._used = 0
 
-    def write(self, rows: np.ndarray, steps: Steps) -> None:
-        """`rows` has an entry for each step, and one more if the last outcome is to be kept."""
-        for name, sensor in zip(self._sensors, steps.observations, strict=True):
+    def grow(self, capacity: int) -> None:
+        for column in self.columns.values():
+            grow(column, capacity)
+
+    def write_observations(self, rows: np.ndarray, observations: Sequence[np.ndarray]) -> None:
+        for name, sensor in zip(self._sensors, observations, strict=True):
             while (stored := _encoded(sensor[: len(rows)], self.columns[name].dtype)) is None:
                 self._widen(name)
             self.columns[name][rows] = stored
+        self._used = max(self._used, int(rows.max()) + 1)
+
+    def write(self, rows: np.ndarray, steps: Steps) -> None:
+        """`rows` has an entry for each step, and one more if the last outcome is to be kept."""
+        self.write_observations(rows, steps.observations)
         taken = rows[: len(steps)]
         self.columns["continuous"][taken] = steps.continuous
         self.columns["discrete"][taken] = steps.discrete
         self.columns["legal"][taken] = np.packbits(steps.legal, axis=1)
         self.columns["reward"][taken, 0] = steps.reward
-        self._used = max(self._used, int(rows.max()) + 1)
 
     def _widen(self, name: str) -> None:
         narrow = self.columns[name]
@@ -87,18 +109,25 @@ class Rows:
         np.multiply(narrow[: self._used], factor, out=wide[: self._used], casting="unsafe")
         self.columns[name] = wide
 
+    def observations(self, rows: np.ndarray) -> list[np.ndarray]:
+        return [_decoded(self.columns[name].take(rows, axis=0)) for name in self._sensors]
+
+    def actions(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        discrete = self.columns["discrete"].take(rows, axis=0)
+        return self.columns["continuous"].take(rows, axis=0), discrete.astype(np.float32)
+
+    def legal(self, rows: np.ndarray) -> np.ndarray:
+        packed, width = self.columns["legal"].take(rows, axis=0), self._shape.layout.width
+        return (np.unpackbits(packed, axis=1, count=width) if width else packed).astype(np.float32)
+
     def read(self, rows: np.ndarray, next_rows: np.ndarray, done: np.ndarray) -> Batch[np.ndarray]:
-        columns = self.columns
-        width = self._shape.layout.width
-        legal = columns["legal"].take(rows, axis=0)
         return Batch(
-            [_decoded(columns[name].take(rows, axis=0)) for name in self._sensors],
-            [_decoded(columns[name].take(next_rows, axis=0)) for name in self._sensors],
-            columns["continuous"].take(rows, axis=0),
-            columns["discrete"].take(rows, axis=0).astype(np.float32),
-            (np.unpackbits(legal, axis=1, count=width) if width else legal).astype(np.float32),
+            self.observations(rows),
+            self.observations(next_rows),
+            *self.actions(rows),
+            self.legal(rows),
             done.astype(np.float32).reshape(-1, 1),
-            [columns["reward"].take(rows, axis=0)],
+            [self.columns["reward"].take(rows, axis=0)],
         )
 
     def saved(self) -> dict[str, np.ndarray]:

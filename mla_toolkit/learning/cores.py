@@ -1,0 +1,34 @@
+"""The processor's cores, which are all ours while Unity waits for an update."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import psutil
+import torch
+from mlagents.torch_utils import cpu_utils
+
+
+def idle_cores() -> int:
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # for runs side by side
+        return max(int(asked), 1)
+    process = psutil.Process()
+    allowed = (
+        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
+    )
+    # Stock takes half of what a container is given, and at most 4.
+    limits = psutil.cpu_count(logical=False), allowed, 2 * (cpu_utils.get_num_threads_to_use() or 1)
+    return min(limit for limit in limits if limit)
+
+
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count == before:
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

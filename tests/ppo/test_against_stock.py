@@ -1,0 +1,125 @@
+"""From the same weights, trajectories and minibatch order, we compute what stock does.
+
+docs/ppo.md states these tolerances.
+"""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import Phase, example, given, settings
+from hypothesis import strategies as st
+from mlagents.trainers.buffer import BufferKey
+from mlagents.trainers.stats import StatsReporter
+
+from mla_toolkit.learning import gradients
+from mla_toolkit.learning.gradients import TracedGradients
+from mla_toolkit.unity.demo import read_demo
+from mla_toolkit.upstream.run_state import fresh_run_state
+from tests.ppo.support import make_trainer, play
+from tests.sac.support import spec_of, tensors
+
+MEMORY = {"memory": {"sequence_length": 4, "memory_size": 6}}
+SMALL = {"network_settings": {"hidden_units": 8, "normalize": True}}
+UNSHRUNK = (Phase.explicit, Phase.generate)  # shrinking a failure would take many minutes
+
+specs = st.builds(
+    spec_of,
+    st.integers(0, 3),
+    st.lists(st.integers(1, 4), max_size=3),
+    st.lists(st.sampled_from([(1,), (3,), (50,)]), min_size=1, max_size=3),
+).filter(lambda spec: spec.continuous or spec.branches)
+networks = st.builds(
+    lambda layers, normalize, memory: {"num_layers": layers, "normalize": normalize} | memory,
+    st.integers(1, 2),
+    st.booleans(),
+    st.sampled_from([{}, {}, MEMORY]),
+)
+
+
+def same_draws(*calls):
+    for call in calls:
+        np.random.seed(1)
+        torch.manual_seed(1)
+        call()
+
+
+def compare(folder, spec, kind, group=0, updates=2, **options):
+    with fresh_run_state():
+        ours, stock = (make_trainer(folder, spec, kind, mine, **options) for mine in (1, 0))
+        start, game = tensors(ours), play(ours, spec, agents=5, group=group)
+        for _ in range(updates):
+            while not stock._is_ready_update():
+                assert not ours._is_ready_update()
+                for trajectory in next(game):
+                    ours._process_trajectory(trajectory)
+                    stock._process_trajectory(trajectory)
+            assert ours._is_ready_update()
+            ours._estimate()
+            np.testing.assert_allclose(
+                ours.buffer._steps["advantage"][: len(ours.buffer), 0],
+                np.array(stock.update_buffer[BufferKey.ADVANTAGES], float),
+                rtol=1e-4,
+                atol=1e-4,
+            )
+            same_draws(ours._update_policy, stock._update_policy)
+        said, expected = (StatsReporter.stats_dict[name] for name in ("ours", "stock"))
+        assert said.keys() - {"Policy/Entropy", "Environment/Episode Length"} == expected.keys()
+        for name, values in expected.items():
+            np.testing.assert_allclose(said[name], values, rtol=1e-4, atol=1e-4, err_msg=name)
+        learned, wanted = tensors(ours), tensors(stock)
+    moved = [name for name in start if not torch.equal(start[name], learned[name])]
+    assert len(moved) > 2
+    for name, tensor in wanted.items():
+        assert torch.allclose(learned[name].float(), tensor.float(), rtol=1e-4, atol=1e-4), name
+    return ours
+
+
+@settings(max_examples=12, phases=UNSHRUNK)
+@given(specs, networks, st.booleans(), st.booleans())
+@example(spec_of(2, (1, 3), [(50,), (3,)]), {"normalize": True}, False, True)
+@example(spec_of(0, (1,)), {}, True, False)
+@example(spec_of(1, (2,)), MEMORY, True, False)
+def test_ppo_on_generated_specs(tmp_path, monkeypatch, spec, network, shared, large):
+    monkeypatch.setattr(gradients, "LARGE_LAYER", 0 if large else 10**9)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # beside other tests, two would wait for each other
+    ours = compare(tmp_path, spec, "ppo", network=network, shared_critic=shared)
+    assert isinstance(ours.optimizer.gradients, TracedGradients) == ("memory" not in network)
+
+
+@settings(max_examples=8, phases=UNSHRUNK)
+@given(specs, networks, st.sampled_from([0, 2, 5]))
+@example(spec_of(2, (1, 3)), MEMORY | {"normalize": True}, 3)
+def test_poca_on_generated_specs(tmp_path, spec, network, group):
+    compare(tmp_path, spec, "poca", group, network=network)
+
+
+@pytest.mark.parametrize("kind", ["ppo", "poca"])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        spec_of(1, (2,), [(3, 20, 20), (2,)]),
+        spec_of(1, (), [(3,), (4, 2)]),
+        spec_of(0, (3,), [(3,), (2,)], goal=1),
+    ],
+    ids=["image", "entities", "goal"],
+)
+def test_every_kind_of_sensor(tmp_path, spec, kind):
+    compare(tmp_path, spec, kind, group=2, updates=1, network={"normalize": True})
+
+
+@pytest.mark.parametrize(
+    ("kind", "network"), [("ppo", {}), ("ppo", MEMORY), ("poca", {})], ids=["ppo", "memory", "poca"]
+)
+def test_reward_signals_cloning_and_schedules(tmp_path, corpus, kind, network):
+    demo = next(corpus.rglob("Expert3DBall.demo"))
+    top = {
+        "reward_signals": {
+            "curiosity": {"gamma": 0.9, "strength": 0.1, **SMALL},
+            "extrinsic": {"strength": 2.0},
+            "rnd": {"strength": 0.01, **SMALL},
+            "gail": {"demo_path": str(demo), "use_actions": True, **SMALL},
+        },
+        "behavioral_cloning": {"demo_path": str(demo), "samples_per_update": 32, "num_epoch": 1},
+    }
+    options = {"beta_schedule": "constant", "beta": 0.1, "epsilon": 0.001, "lambd": 0.7}
+    compare(tmp_path, read_demo(demo).behavior.spec, kind, 2, network=network, top=top, **options)
