@@ -1,6 +1,8 @@
-"""A contender of `sac_update.py`, which runs it in the environment of Stable-Baselines3 and SBX.
+"""A contender of the update benchmarks, run in the environment of Stable-Baselines3 and SBX.
 
-python peer_updates.py SB3|SBX BATCH LAYERS UNITS OBSERVATIONS ACTIONS
+python peer_updates.py SB3|SBX|SB3-PPO|SBX-PPO BATCH LAYERS UNITS OBSERVATIONS ACTIONS
+
+A negative number of actions is one branch of that many choices.
 """
 
 import sys
@@ -14,7 +16,7 @@ import sbx
 import stable_baselines3
 import torch
 from stable_baselines3.common.logger import Logger
-from timing import BATCHED, serve
+from timing import BATCHED, MINIBATCHES, serve
 
 STORED = 10_240
 
@@ -22,7 +24,15 @@ STORED = 10_240
 class Spaces(gymnasium.Env):
     def __init__(self, observations: int, actions: int) -> None:
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (observations,))
-        self.action_space = gymnasium.spaces.Box(-1, 1, (actions,))
+        self.action_space = gymnasium.spaces.Box(-1, 1, (abs(actions),))
+        if actions < 0:
+            self.action_space = gymnasium.spaces.Discrete(-actions)
+
+    def reset(self, **_: Any) -> tuple[np.ndarray, dict]:
+        return self.observation_space.sample(), {}
+
+    def step(self, _: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        return self.observation_space.sample(), np.random.normal(), False, False, {}
 
 
 def filled(library: Any, batch: int, layers: int, units: int, *spaces: int) -> Any:
@@ -50,9 +60,28 @@ def sbx_updates(model: Any, count: int, batch: int) -> Callable[[], None]:
     return run
 
 
+def ppo_epoch(
+    library: Any, batch: int, layers: int, units: int, *spaces: int
+) -> Callable[[], None]:
+    steps = MINIBATCHES[batch] * batch
+    options = {"n_steps": steps, "batch_size": batch, "n_epochs": 1, "device": "cpu"}
+    options["policy_kwargs"] = {"net_arch": [units] * layers}
+    model = library.PPO("MlpPolicy", Spaces(*spaces), **options).learn(steps)
+
+    def run() -> None:
+        model.train()
+        if library is sbx:
+            jax.block_until_ready((model.policy.actor_state.params, model.policy.vf_state.params))
+
+    return run
+
+
 def main(peer: str, batch: int, *shape: int) -> None:
     torch.set_num_threads(1)
-    if peer == "SB3":
+    if peer.endswith("-PPO"):
+        library = sbx if peer == "SBX-PPO" else stable_baselines3
+        serve({peer.removesuffix("-PPO"): (ppo_epoch(library, batch, *shape), MINIBATCHES[batch])})
+    elif peer == "SB3":
         model = filled(stable_baselines3, batch, *shape)
         serve({"SB3": (lambda: model.train(1, batch), 1)})
     else:

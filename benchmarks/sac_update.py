@@ -166,6 +166,14 @@ def draw(results: dict[str, dict[str, float]], path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
+def use_one_core() -> None:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    process = psutil.Process()
+    if hasattr(process, "cpu_affinity"):  # JAX has no thread setting; macOS has no affinity
+        process.cpu_affinity(process.cpu_affinity()[-1:])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", action="store_true")
@@ -173,11 +181,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path)
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    torch.set_num_threads(1)
-    process = psutil.Process()
-    if hasattr(process, "cpu_affinity"):  # JAX has no thread setting; macOS has no affinity
-        process.cpu_affinity(process.cpu_affinity()[-1:])
+    use_one_core()
     if args.contender:
         contend(SHAPES[args.shapes[0]], args.contender)
         return

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 ROUNDS = 15
 BATCHED = 16  # updates in one call, where a library can share work among them
+MINIBATCHES = {64: 64, 128: 16, 2048: 4}  # in an epoch of PPO, by their size
 
 
 def milliseconds(call: Callable[[], object], seconds: float = 3.0) -> float:

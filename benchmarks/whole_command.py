@@ -6,8 +6,11 @@ Each command runs once with seed 0. Stock takes most of the six or so minutes.
 """
 
 import argparse
+import contextlib
+import json
 import os
 import platform
+import re
 import shutil
 import socket
 import subprocess
@@ -74,20 +77,40 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def seconds(program: str, case: Case, steps: int) -> float:
+def describe_machine() -> str:
+    import torch
+
+    cpu = platform.processor()
+    with contextlib.suppress(OSError, TypeError):
+        cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8"))[1]
+    width = torch.backends.cpu.get_cpu_capability()
+    return f"{cpu}, {width}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def run_command(
+    program: str, mock: str | dict[str, Any], behavior: str, settings: dict[str, Any]
+) -> tuple[float, dict[str, Any]]:
+    """Its seconds, and its timers."""
     with tempfile.TemporaryDirectory() as folder:
-        config = {"behaviors": {case.behavior: case.settings | {"max_steps": steps}}}
+        config = {"behaviors": {behavior: settings}}
         Path(folder, "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+        if isinstance(mock, dict):
+            Path(folder, "mock.yaml").write_text(yaml.safe_dump(mock), encoding="utf-8")
+            mock = "mock.yaml"
         arguments = ["config.yaml", "--run-id", "run", "--seed", "0"]
-        arguments += ["--base-port", str(free_port())]
-        arguments += ["--env", command("mla-mock"), "--env-args", case.mock]
+        arguments += ["--base-port", str(free_port()), "--timeout-wait", "600"]
+        arguments += ["--env", command("mla-mock"), "--env-args", mock]
         start = time.perf_counter()
         result = subprocess.run([command(program), *arguments], cwd=folder, capture_output=True)
-        elapsed = time.perf_counter() - start
-        if result.returncode or not Path(folder, "results/run", f"{case.behavior}.onnx").exists():
+        elapsed, run = time.perf_counter() - start, Path(folder, "results", "run")
+        if result.returncode or not (run / f"{behavior}.onnx").exists():
             output = (result.stdout + result.stderr).decode(errors="replace")
             raise SystemExit(f"{program} failed:\n{output[-3000:]}")
-    return elapsed
+        return elapsed, json.loads((run / "run_logs" / "timers.json").read_bytes())
+
+
+def seconds(program: str, case: Case, steps: int) -> float:
+    return run_command(program, case.mock, case.behavior, case.settings | {"max_steps": steps})[0]
 
 
 def main() -> None:
@@ -97,7 +120,7 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"unknown case: {', '.join(sorted(unknown))}")
-    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.platform()}")
+    print(describe_machine())
     print(f"{'case':<12} {'steps':>7} {'stock s':>8} {'ours s':>7} {'ratio':>6}  target")
     for name in args.cases or CASES:
         case = CASES[name]

@@ -1,0 +1,73 @@
+"""What tracing, the clock's checkpoint and a million agent ids cost.
+
+python benchmarks/overheads.py
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import psutil
+import torch
+from sac_update import SHAPES, trainer_for
+from timing import milliseconds
+
+from mla_toolkit.algorithms.sac.objective import Objective, Stream
+from mla_toolkit.learning.gradients import TracedGradients
+from mla_toolkit.learning.trainer import REFRESH_PERIOD
+from tests.sac.support import OURS
+from tests.training.runs import Runs
+from tests.training.test_vanishing import Game
+
+IDS, AT_ONCE = 1_000_000, 500
+
+
+def tracing(trainer) -> None:
+    optimizer, rows = trainer.optimizer, trainer.hyperparameters.batch_size
+    batch, streams = optimizer.step_shape.example_batch(rows, 1), (Stream("extrinsic", 0.99, True),)
+    objective = Objective(optimizer.networks, streams, traced=True)
+    start = time.perf_counter()
+    TracedGradients(objective, optimizer.weights, (batch, batch.continuous), rows * 256)
+    ours, start = time.perf_counter() - start, time.perf_counter()
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def gradients(noise: torch.Tensor) -> list:
+        steps = objective(batch.map(torch.from_numpy), noise).steps
+        wanted = optimizer.weights.with_gradients
+        return [torch.autograd.grad(loss, wanted(of)[0], allow_unused=True) for loss, of in steps]
+
+    make_fx(gradients)(torch.from_numpy(batch.continuous))
+    theirs = time.perf_counter() - start
+    print(f"Tracing to a running graph: {ours:.2f} s. make_fx alone: {theirs / ours:.1f}× that.")
+
+
+def refreshing(trainer) -> None:
+    took = milliseconds(lambda: trainer._write_latest(trainer._snapshot())) / 1000
+    print(f"Refreshing checkpoint.pt: {took:.3f} s, {took / REFRESH_PERIOD:.3%} of its period.")
+
+
+def many_ids(folder: Path) -> None:
+    """Each agent makes two decisions, and then falls silent."""
+    game, tenths, start = Game(Runs(folder), "ppo"), [], time.perf_counter()
+    for newest in range(2 * AT_ONCE, IDS + 1, AT_ONCE):
+        game.step(range(newest - 2 * AT_ONCE, newest))
+        game.trainer.advance()
+        if newest % (IDS // 10) == 0:
+            tenths.append((time.perf_counter() - start, psutil.Process().memory_info().rss))
+            start = time.perf_counter()
+    ratios = [last / second for last, second in zip(tenths[-1], tenths[1], strict=True)]
+    print(f"A million ids, last tenth to second: time {ratios[0]:.2f}×, memory {ratios[1]:.2f}×.")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        walker = trainer_for(SHAPES["Walker"], OURS, scratch)
+        tracing(walker)
+        refreshing(walker)
+        many_ids(Path(scratch))
