@@ -1,8 +1,9 @@
 """Choosing actions at a fraction of stock's cost, with stock's actor."""
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -38,6 +39,26 @@ def draw_generator() -> np.random.Generator:
 def _finite(array: np.ndarray) -> np.ndarray:
     """An absurd observation gives a neutral action, not a crash. Its step is not learned from."""
     return array if math.isfinite(array.sum()) else np.nan_to_num(array, posinf=0.0, neginf=0.0)
+
+
+def _entropy(sigma: np.ndarray) -> np.ndarray:
+    """Stock's: the mean over the actions."""
+    return np.log(_TWO_PI * math.e * sigma * sigma + _EPSILON).sum(axis=1) * (0.5 / sigma.shape[1])
+
+
+class _Spread(NamedTuple):
+    sigma: np.ndarray
+    curvature: np.ndarray  # of the log-probability
+    peak: np.ndarray
+    entropy: np.ndarray
+
+
+@functools.lru_cache(maxsize=16)
+def _fixed_spread(log_sigma: bytes) -> _Spread:
+    """PPO's does not depend on the state, and changes only with an update."""
+    sigma = np.exp(_finite(np.frombuffer(log_sigma, np.float32)[None]))
+    peak = -np.log(sigma + _EPSILON) - 0.5 * math.log(_TWO_PI)
+    return _Spread(sigma, -1 / (2 * sigma * sigma + _EPSILON), peak, _entropy(sigma))
 
 
 class QuickPolicy(TorchPolicy):
@@ -117,23 +138,21 @@ class QuickPolicy(TorchPolicy):
             nothing = np.zeros((len(heads), 0), np.float32)
             return nothing, nothing, nothing, np.zeros(len(heads), np.float32)
         count = head.mu.out_features
-        mean = heads[:, :count]
-        if head.conditional_sigma:
-            sigma = np.exp(heads[:, count : 2 * count].clip(*LOG_SIGMA_RANGE))
+        mean = np.ascontiguousarray(heads[:, :count])
+        if self.network_settings.deterministic:
+            noise = np.zeros_like(mean)
         else:
-            sigma = np.exp(head.log_sigma.detach().cpu().numpy())
-        raw = mean
-        if not self.network_settings.deterministic:
-            raw = mean + sigma * self._random.standard_normal(mean.shape, dtype=np.float32)
-        variance = sigma * sigma
-        entropy = np.log(_TWO_PI * math.e * variance + _EPSILON).sum(axis=1) * (0.5 / count)
-        entropy = entropy.repeat(len(mean)) if len(entropy) < len(mean) else entropy
+            noise = self._random.standard_normal(mean.shape, dtype=np.float32)
         if self._squashed:
-            squashed = np.tanh(raw)
-            return squashed, squashed, None, entropy
-        log_p = -((raw - mean) ** 2) / (2 * variance + _EPSILON) - np.log(sigma + _EPSILON)
-        sent = raw.clip(-_PPO_RANGE, _PPO_RANGE) / _PPO_RANGE
-        return raw, sent, log_p - 0.5 * math.log(_TWO_PI), entropy
+            sigma = np.exp(heads[:, count : 2 * count].clip(*LOG_SIGMA_RANGE))
+            squashed = np.tanh(mean + sigma * noise)
+            return squashed, squashed, None, _entropy(sigma)
+        spread = _fixed_spread(head.log_sigma.detach().cpu().numpy().tobytes())
+        raw = mean + spread.sigma * noise
+        offset = raw - mean
+        sent = np.minimum(np.maximum(raw, -_PPO_RANGE), _PPO_RANGE) / _PPO_RANGE  # clip is slower
+        log_p = offset * offset * spread.curvature + spread.peak
+        return raw, sent, log_p, spread.entropy.repeat(len(mean))
 
     def _choose_discrete(
         self, heads: np.ndarray, requests: DecisionSteps, entropy: np.ndarray
@@ -141,6 +160,8 @@ class QuickPolicy(TorchPolicy):
         """The actions and their log-probabilities. Each branch's entropy is added to `entropy`."""
         actions = np.zeros((len(heads), len(self._branches)), np.int32)
         chosen_log_p = np.zeros(actions.shape, np.float32)
+        if not self._branches:
+            return actions, chosen_log_p
         legal, by_choice = self._legal(requests), heads[:, heads.shape[1] - self._layout.width :]
         for branch in self._layout.live:
             logits = by_choice[:, self._layout.columns[branch]]
@@ -158,7 +179,7 @@ class QuickPolicy(TorchPolicy):
         return actions, chosen_log_p
 
     def _legal(self, requests: DecisionSteps) -> np.ndarray | None:
-        if not self._branches or requests.action_mask is None:
+        if requests.action_mask is None:
             return None
         legal = np.logical_not(np.concatenate(requests.action_mask, axis=1))
         for row, branch in self._layout.open_dead_ends(legal):

@@ -5,7 +5,7 @@ A step that begins or ends in a bad value is cut out, and the steps around it ar
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -22,7 +22,7 @@ from mla_toolkit.learning.returns import RECENT_EPISODES
 from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.value_guard import Faults, ValueGuard
 from mla_toolkit.training.open_steps import OpenSteps
-from mla_toolkit.training.population import Agent, Arrival, Population
+from mla_toolkit.training.population import Agent, Arrival, Mate, Population
 from mla_toolkit.training.tally import Tally
 from mla_toolkit.unity.live.returns import News
 
@@ -209,8 +209,10 @@ class Collector:
     ) -> None:
         agent, at, outcome = arrival
         ending = isinstance(steps, TerminalSteps)
-        mates = population.mates_of(agent) if steps.group_id[at] else ()
-        agent.group_part += float(steps.group_reward[at])
+        mates: Sequence[Mate] = ()
+        if steps.group_id[at]:
+            mates = population.mates_of(agent)
+            agent.group_part += float(steps.group_reward[at])
         if outcome is None:
             self._cut(agent, [mate.row for mate in mates])
             if ending:
