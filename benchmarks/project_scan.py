@@ -87,7 +87,7 @@ def growth() -> None:
             scene.write_text(
                 repeated(largest.read_text(encoding="utf-8"), copies), encoding="utf-8"
             )
-            agents = len(read_project(folder).stages[0].agents)
+            agents = len(read_project(folder).unity_files[0].agents)
             seconds = best_seconds(partial(validate, None, SourceRequest(project=folder)))
             megabytes = scene.stat().st_size / 1e6
         first = first or seconds / megabytes

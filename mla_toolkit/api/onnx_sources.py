@@ -43,8 +43,8 @@ def candidates(source: Source | None) -> list[Candidate]:
 
     leftovers = leftover_scenes(source.project)
     return [
-        Candidate(agent.behavior, agent, leftover=stage.path in leftovers or not agent.runs)
-        for stage, agent in source.project.agents_that_may_run()
+        Candidate(agent.behavior, agent, leftover=unity_file.path in leftovers or not agent.runs)
+        for unity_file, agent in source.project.agents_that_may_run()
     ]
 
 

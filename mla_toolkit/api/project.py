@@ -57,7 +57,9 @@ def _wanted(config: Config, inventory: Callable[[], Inventory]) -> Wanted:
 
 
 def _assigned_models(selection: Selection) -> dict[Path, Model | str]:
-    others = tuple(stage for stage in selection.aside if stage not in selection.samples)
+    others = tuple(
+        unity_file for unity_file in selection.aside if unity_file not in selection.samples
+    )
     agents = model_users(replace(selection, judged=selection.judged + others))
     paths = dict.fromkeys(agent.model.path for agent in agents if agent.model)
     return {path: _read(path) for path in paths if path and path.is_file()}

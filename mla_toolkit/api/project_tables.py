@@ -19,25 +19,29 @@ Row = tuple[str, ...]
 
 def scenes_report(project: Project, selection: Selection) -> Report:
     judged = [(_name(project, s.path), _agents(s), selection.reasons[s]) for s in selection.judged]
-    kind = "Scenes" if any(stage.is_scene for stage in selection.judged) else "Prefabs"
+    kind = "Scenes" if any(unity_file.is_scene for unity_file in selection.judged) else "Prefabs"
     tables = (Table(f"{kind} judged", (), tuple(judged)),) if judged else ()
     unchecked: tuple[str, ...] = ()
     if selection.aside:
-        noun = "other scene" if all(stage.is_scene for stage in selection.aside) else "other file"
+        noun = (
+            "other scene"
+            if all(unity_file.is_scene for unity_file in selection.aside)
+            else "other file"
+        )
         unchecked = (
             f"{counted(len(selection.aside), noun)}:"
-            f" {listed(stage.path.name for stage in selection.aside)}. To judge one, give its path"
+            f" {listed(each.path.name for each in selection.aside)}. To judge one, give its path"
             " to --project; to judge all, add --all-scenes.",
         )
     scenes = [
         {
-            "path": shown(stage.path),
-            "judged": stage in selection.judged,
-            "reason": selection.reasons[stage],
-            "behaviors": sorted(stage.names),
-            "trains": sorted(stage.trained),
+            "path": shown(unity_file.path),
+            "judged": unity_file in selection.judged,
+            "reason": selection.reasons[unity_file],
+            "behaviors": sorted(unity_file.names),
+            "trains": sorted(unity_file.trained),
         }
-        for stage in selection.judged + selection.aside
+        for unity_file in selection.judged + selection.aside
     ]
     details = {"scenes": scenes, "package_version": project.package_version}
     return Report(unchecked=unchecked, tables=tables, details=details)
@@ -92,7 +96,7 @@ def _name(project: Project, path: Path) -> str:
     return path.relative_to(project.root).as_posix() if is_inside else str(path)
 
 
-def _agents(stage: SceneOrPrefab) -> str:
-    counts = Counter(agent.name for agent in stage.agents if agent.runs)
+def _agents(unity_file: SceneOrPrefab) -> str:
+    counts = Counter(agent.name for agent in unity_file.agents if agent.runs)
     told = (f"{name} ({counted(count, 'agent')})" for name, count in sorted(counts.items()))
     return listed(told) or "no active agent"

@@ -151,7 +151,7 @@ def test_library_is_never_walked(game, monkeypatch):
 def test_linked_folders_are_walked_once(game):
     game.file().agent()
     (game.root / "Assets" / "Loop").symlink_to(game.root / "Assets")
-    assert len(game.read().stages) == 1
+    assert len(game.read().unity_files) == 1
 
 
 def test_the_root_is_found_from_above_and_below(game):

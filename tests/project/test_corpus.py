@@ -25,7 +25,12 @@ SCRIPT_RULES = {
 def test_computed_specs_equal_the_assigned_models(corpus):
     model_at, outcomes = cache(read_model), Counter()
     projects = [read_project(folder) for folder in corpus.iterdir() if folder.is_dir()]
-    agents = [agent for project in projects for stage in project.stages for agent in stage.agents]
+    agents = [
+        agent
+        for project in projects
+        for unity_file in project.unity_files
+        for agent in unity_file.agents
+    ]
     for agent in agents:
         path = agent.model and agent.model.path
         if path and path.suffix == ".onnx" and path.is_file():

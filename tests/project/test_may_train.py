@@ -68,7 +68,7 @@ def test_scripts_that_start_switched_off_are_known(game):
     attach(game, scene, "", name="Clock", m_Enabled=0)
     attach(game, scene, "", name="Lamp", m_Enabled=0)
     attach(game, scene, "", name="Lamp", on=kart)
-    assert {path.stem for path in game.read().stages[0].dormant_scripts} == {"Menu", "Clock"}
+    assert {path.stem for path in game.read().unity_files[0].dormant_scripts} == {"Menu", "Clock"}
 
 
 def test_one_script_may_hold_what_another_activates(game):

@@ -77,7 +77,7 @@ SAVED |= {"side": 5, "item": 1, "spawned": ["{fileID: 1}"], "<Eyes>k__BackingFie
 def count(game, saved=None):
     game.file().agent(script="Kart.cs", saved=saved or {})
     project = game.read()
-    (agent,) = project.stages[0].agents
+    (agent,) = project.unity_files[0].agents
     counts = count_observations(Script(project.codebase, agent.script, agent.saved_value)).counts
     if counts.step:
         return f"{min(counts.values)} + {counts.step}n"
@@ -373,7 +373,7 @@ def test_scripts_are_checked_whatever_the_behavior_type(game, behavior_type):
     game.file().agent(script="Kart.cs", continuous=0, m_BehaviorType=behavior_type)
     assert "error observation-count-mismatch" in game.found()
     project = game.read()
-    (finding,) = check_script_specs(project, project.stages[0].agents).findings
+    (finding,) = check_script_specs(project, project.unity_files[0].agents).findings
     assert finding.rule == "observation-count-mismatch"
 
 

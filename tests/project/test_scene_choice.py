@@ -112,7 +112,7 @@ def test_each_other_scene_gets_one_info_unless_all_are_judged(game):
     assert report.exit_code(strict=True) == 0
     assert any("3 other scenes" in item and "--all-scenes" in item for item in report.unchecked)
     assert game.found(all_scenes=True).count("error conflicting-specs") == 2
-    assert len(game.read("_Recovery/0.unity").stages) == 1
+    assert len(game.read("_Recovery/0.unity").unity_files) == 1
 
 
 def test_a_fault_of_a_shared_prefab_is_told_once(game):

@@ -90,7 +90,7 @@ def test_only_the_scenes_that_the_config_trains_are_judged(game):
     assert list(project.behaviors) == ["Cop", "Racecar", "Walker"]
     for name in ("Racecar", "racecar"):
         selection = game.selection(name)
-        assert [stage.path.name for stage in selection.training] == ["Train.unity"]
+        assert [unity_file.path.name for unity_file in selection.training] == ["Train.unity"]
         assert list(selection.behaviors) == ["Racecar"]
     assert game.found() == []
     assert len(game.selection().training) == 2

@@ -33,7 +33,7 @@ def work(folder, code):
     game.file().agent(script="Kart.cs", branches=[3])
     project = game.read()
     with cProfile.Profile() as profile:
-        report = check_scripts(project, project.stages, ["Racecar"], lambda name: "ppo", {})
+        report = check_scripts(project, project.unity_files, ["Racecar"], lambda name: "ppo", {})
     assert not any("deeply" in item or "parse" in item for item in report.unchecked)
     return sum(entry.callcount for entry in profile.getstats())
 

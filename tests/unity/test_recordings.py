@@ -203,6 +203,7 @@ def test_the_trainer_plays_it_to_the_end(name, free_port, runs, caplog):
         assert (model.sizes.continuous, tuple(model.sizes.branches)) == (continuous, branches)
     if name == "groups":
         assert outcome.behaviors["Groupflat"].reward == 10
+        assert runs.status()["Groupflat"]["best_checkpoint"]["reward"] == 10
     elif name != "reset":  # there the recorded trainer resets, and ours does not
         for behavior, episodes in episodes_in(name).items():
             expected = statistics.fmean(total for _, total in episodes[-RECENT_EPISODES:])

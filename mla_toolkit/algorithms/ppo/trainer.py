@@ -46,7 +46,8 @@ class OnPolicy(SafeTrainer):
         return quick_policy(self, spec, super()._new_policy, parsed_behavior_id, traced=True)
 
     def _prepare(self) -> None:
-        optimizer, length = self.optimizer, self.policy.use_recurrent * self.policy.sequence_length
+        optimizer = self.optimizer
+        length = self.policy.sequence_length if self.policy.use_recurrent else 0
         keeps = self.sees_mates, optimizer.learning_signals
         self.buffer = RolloutBuffer(optimizer.shape, length, *keeps)
         self._waiting: list[_Waiting] = []

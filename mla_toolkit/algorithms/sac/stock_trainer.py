@@ -24,7 +24,7 @@ class StockSACTrainer(SafeTrainer, SACTrainer):
                 self.update_buffer.save_to_file(stream)
         except ValueError as error:
             raise files.WriteError(
-                f"Stock SAC cannot write this replay to {path}: {error}", "Leave out --stock-sac."
+                f"mlagents cannot write this replay to {path}: {error}", "Leave out --stock-sac."
             ) from error
 
     def load_replay_buffer(self) -> None:

@@ -82,8 +82,8 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         resumed = restored is not None and restored.resumed
         if restored is not None and resumed and STATE_KEY not in restored.keys:
             logger.warning(
-                f"{self.brain_name}: stock SAC does not save the entropy coefficient, so it starts"
-                f" afresh at init_entcoef ({self.hyperparameters.init_entcoef})."
+                f"{self.brain_name}: mlagents-learn does not save the entropy coefficient, so it"
+                f" starts afresh at init_entcoef ({self.hyperparameters.init_entcoef})."
             )
         self._store = ReplayStore(Path(self.artifact_path), self.optimizer.step_shape)
         if resumed and self.hyperparameters.save_replay_buffer:

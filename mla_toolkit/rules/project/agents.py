@@ -71,9 +71,9 @@ def check_agents(project: Project, selection: Selection) -> Iterator[Finding | s
     for name in selection.untrainable:
         yield from _untrainable(name, project, selection)
     yield from _undefined_tags(project, selection)
-    for stage in selection.judged:
-        yield from _conflicts(stage)
-        for agent in stage.agents:
+    for unity_file in selection.judged:
+        yield from _conflicts(unity_file)
+        for agent in unity_file.agents:
             if agent.trains or (agent.runs and agent.name in selection.names):
                 yield from _duplicate_sensors(agent)
             if agent.active and not agent.has_agent and agent.name in selection.names:
@@ -83,14 +83,16 @@ def check_agents(project: Project, selection: Selection) -> Iterator[Finding | s
 
 
 def _untrainable(name: str, project: Project, selection: Selection) -> Iterator[Finding | str]:
-    stages = [stage for stage in selection.judged if name in stage.names]
-    agents = [agent for stage in stages for agent in stage.agents if agent.name == name]
+    unity_files = [unity_file for unity_file in selection.judged if name in unity_file.names]
+    agents = [
+        agent for unity_file in unity_files for agent in unity_file.agents if agent.name == name
+    ]
     if any(agent.active and agent.is_default for agent in agents):
         return  # it lacks only its Agent component, which has a finding of its own
-    if project.unread_scenes and not any(stage.is_scene for stage in stages):
+    if project.unread_scenes and not any(unity_file.is_scene for unity_file in unity_files):
         yield f"Whether {name} trains: its prefab does not, and not every scene could be read."
         return
-    where = f"In {listed(stage.path.name for stage in stages)}"
+    where = f"In {listed(unity_file.path.name for unity_file in unity_files)}"
     outcome = f"{name} never trains" if selection.training else "training will time out"
     severity = Severity.WARNING if selection.training or project.unread_scenes else Severity.ERROR
     running = [agent for agent in agents if agent.active]
@@ -105,7 +107,7 @@ def _untrainable(name: str, project: Project, selection: Selection) -> Iterator[
         place = first.parameters.place("m_BehaviorType")
     else:
         first = next((agent for agent in agents if agent.is_default), agents[0])
-        if any(_may_switch_on(project, stage) for stage in stages):
+        if any(_may_switch_on(project, unity_file) for unity_file in unity_files):
             outcome += ", unless a script finds and activates one"
             severity = Severity.WARNING
         message = (
@@ -121,14 +123,16 @@ def _untrainable(name: str, project: Project, selection: Selection) -> Iterator[
     yield NOTHING_TRAINABLE.finding(message, help, place, behavior=name, severity=severity)
 
 
-def _may_switch_on(project: Project, stage: SceneOrPrefab) -> bool:
+def _may_switch_on(project: Project, unity_file: SceneOrPrefab) -> bool:
     switching = project.codebase.containing(ACTIVATES, ENABLES)
-    return stage.hides_code or any(source.file.path in stage.scripts for source in switching)
+    return unity_file.hides_code or any(
+        source.file.path in unity_file.scripts for source in switching
+    )
 
 
-def _conflicts(stage: SceneOrPrefab) -> Iterator[Finding]:
-    for name in sorted(stage.trained):
-        groups = group_by_spec(stage.agents_by_name[name])
+def _conflicts(unity_file: SceneOrPrefab) -> Iterator[Finding]:
+    for name in sorted(unity_file.trained):
+        groups = group_by_spec(unity_file.agents_by_name[name])
         agents = [min(group, key=lambda agent: bool(agent.assumptions)) for group in groups]
         for index, agent in enumerate(agents):
             if other := next((a for a in agents[:index] if _difference(agent, a)), None):

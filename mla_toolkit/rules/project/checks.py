@@ -76,8 +76,10 @@ def check_project(facts: ProjectFacts) -> Report:
         ]
     )
     known = {(finding.rule, finding.place) for finding in report.findings}
-    others = [stage for stage in selection.aside if stage not in selection.samples]
-    return merge([report, *(each for stage in others for each in _summary(facts, stage, known))])
+    others = [unity_file for unity_file in selection.aside if unity_file not in selection.samples]
+    return merge(
+        [report, *(each for unity_file in others for each in _summary(facts, unity_file, known))]
+    )
 
 
 def _scenes(
@@ -141,15 +143,15 @@ def _unread_rivals(facts: ProjectFacts) -> list[Path]:
     project, selection = facts.project, facts.selection
     if all(name in project.behaviors for name in selection.asked):
         return []
-    has_scene = any(stage.is_scene for stage in project.stages)
+    has_scene = any(unity_file.is_scene for unity_file in project.unity_files)
     return [s for s in project.unread_scenes if not has_scene or evidence.is_in_use(project, s)]
 
 
 def _summary(
-    facts: ProjectFacts, stage: SceneOrPrefab, known: Collection[object]
+    facts: ProjectFacts, unity_file: SceneOrPrefab, known: Collection[object]
 ) -> Iterator[Finding]:
     """Leaves out the faults that it shares with a judged scene, and that of not training."""
-    alone = replace(facts.selection, judged=(stage,), aside=())
+    alone = replace(facts.selection, judged=(unity_file,), aside=())
     faults = [
         each
         for each in _scenes(facts, alone, {}).ordered_findings()
@@ -160,11 +162,11 @@ def _summary(
         return
     counts = Counter(each.severity.value for each in faults)
     yield OTHER_SCENE.finding(
-        f"{stage.path.name} was not judged ({facts.selection.reasons[stage]}). It would get"
+        f"{unity_file.path.name} was not judged ({facts.selection.reasons[unity_file]}). It would get"
         f" {listed(counted(count, noun) for noun, count in counts.items())}:"
         f" {listed(dict.fromkeys(each.rule for each in faults))}.",
         "To see them, give the scene to --project, or add --all-scenes.",
-        Place(shown(stage.path)),
+        Place(shown(unity_file.path)),
     )
 
 

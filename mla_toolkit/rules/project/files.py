@@ -49,8 +49,8 @@ DANGLING_REFERENCE = Rule(
 
 
 def check_files(project: Project, selection: Selection) -> Iterator[Finding | str]:
-    used = {file for stage in selection.judged for file in stage.files}
-    scenes = [stage.path for stage in selection.judged if stage.is_scene]
+    used = {file for unity_file in selection.judged for file in unity_file.files}
+    scenes = [unity_file.path for unity_file in selection.judged if unity_file.is_scene]
     best = max((_standing(project, scene) for scene in scenes), default=None)
     alike: dict[tuple[Trouble, object], list[Problem]] = defaultdict(list)
     passed_over = []

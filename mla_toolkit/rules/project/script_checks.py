@@ -29,24 +29,24 @@ _TOO_OLD = "The scripts, which are written for a package older than 1.0."
 
 def check_scripts(
     project: Project,
-    stages: Sequence[SceneOrPrefab],
+    unity_files: Sequence[SceneOrPrefab],
     names: Collection[str],
     trainer_of: Callable[[str], str | None],
     parameters: Mapping[str, Place | None],
 ) -> Report:
-    """The agents that train in `stages`, and those of the behaviors `names` whatever their type.
+    """The agents that train in these files, and those of the behaviors `names` of any type.
 
     `trainer_of` gives a behavior's trainer_type, and `parameters` the environment parameters.
     """
     if _is_too_old(project):
         return merge([_TOO_OLD])
-    present = [agent for stage in stages for agent in stage.agents]
+    present = [agent for unity_file in unity_files for agent in unity_file.agents]
     training = [agent for agent in present if agent.trains]
     resting = [a for a in present if a.runs and a.name in names and not a.trains]
     return merge(
         [
             *_for_each_kind(project, training + resting, partial(_all_rules, project, trainer_of)),
-            *_guarded("The other scripts", _game_rules(project, stages, training, parameters)),
+            *_guarded("The other scripts", _game_rules(project, unity_files, training, parameters)),
         ]
     )
 
@@ -66,16 +66,16 @@ def _is_too_old(project: Project) -> bool:
 
 def _game_rules(
     project: Project,
-    stages: Sequence[SceneOrPrefab],
+    unity_files: Sequence[SceneOrPrefab],
     training: Sequence[Agent],
     parameters: Mapping[str, Place | None],
 ) -> Verdicts:
     for agent in {(a.name, a.script, a.max_step): a for a in reversed(training)}.values():
         yield from script_flow.check_episode_end(project, agent)
-    for stage in stages:
-        for name in sorted(stage.trained):
-            yield from script_flow.check_decisions(project, stage, name)
-    yield from script_settings.check_time_scale(project, [s for s in stages if s.trained])
+    for unity_file in unity_files:
+        for name in sorted(unity_file.trained):
+            yield from script_flow.check_decisions(project, unity_file, name)
+    yield from script_settings.check_time_scale(project, [s for s in unity_files if s.trained])
     yield from script_settings.check_parameters(project, parameters)
     if training and not project.codebase.is_whole:
         yield "Decisions, episode ends and environment parameters, as some of the C# is missing."
@@ -144,7 +144,7 @@ def _action_rules(agent: Agent, acting: ActionUse, playing: ActionUse) -> Verdic
 
 def _branches_of_others(project: Project, agent: Agent) -> set[tuple[int, ...]]:
     """Of the other behaviors that have the same script."""
-    everyone = (other for stage in project.stages for other in stage.agents)
+    everyone = (other for unity_file in project.unity_files for other in unity_file.agents)
     return {
         o.actions.branches for o in everyone if o.script is agent.script and o.name != agent.name
     }

@@ -84,8 +84,8 @@ _REMOVES_SOMETHING = ("Destroy", "SetActive", r"\.enabled\s*=(?!=)")
 _ADDS_REQUESTER = r"(?:AddComponent\s*<|typeof\s*\()\s*[\w.]*DecisionRequester"
 
 
-def check_decisions(project: Project, stage: SceneOrPrefab, name: str) -> Iterator[Finding]:
-    agents, codebase = stage.agents_by_name[name], project.codebase
+def check_decisions(project: Project, unity_file: SceneOrPrefab, name: str) -> Iterator[Finding]:
+    agents, codebase = unity_file.agents_by_name[name], project.codebase
     idle = [agent for agent in agents if not agent.has_requester and _is_all_known(agent, project)]
     if not idle or _is_called_unseen(project, decisions.REQUEST):
         return
@@ -97,7 +97,7 @@ def check_decisions(project: Project, stage: SceneOrPrefab, name: str) -> Iterat
     if not idle:
         return
     is_all = len(idle) == len(agents)
-    outcome = "training will time out" if stage.trained == {name} else f"{name} never trains"
+    outcome = "training will time out" if unity_file.trained == {name} else f"{name} never trains"
     yield NO_DECISIONS.finding(
         f"'{idle[0].owner}' has no Decision Requester, and no script in the project calls its"
         f" RequestDecision. It never observes or acts{f', so {outcome}' if is_all else ''}.",

@@ -36,7 +36,9 @@ def check_time_scale(project: Project, training: Sequence[SceneOrPrefab]) -> Ite
     writers = set(codebase.containing(r"timeScale\s*[-+*/]?=(?!=)"))
     if not writers or not training:
         return
-    running = {path for stage in training for path in stage.scripts - stage.dormant_scripts}
+    running = {
+        path for unity_file in training for path in unity_file.scripts - unity_file.dormant_scripts
+    }
     elsewhere = []
     for path in sorted(running | {source.file.path for source in writers}):
         cls = codebase.class_in(path)

@@ -115,7 +115,9 @@ def _editor_connection(project: Project, config: Config | None) -> Iterator[Find
 def _replicators(selection: Selection, config: Config) -> Iterator[Finding]:
     if config.root["env_settings.num_areas"] != 1:
         return
-    for replicator in (each for stage in selection.training for each in stage.replicators):
+    for replicator in (
+        each for unity_file in selection.training for each in unity_file.replicators
+    ):
         areas = replicator.text("numAreas")
         if not areas.isdecimal() or areas.lstrip("0") in ("", "1"):
             continue

@@ -45,14 +45,14 @@ _SAMPLES = re.compile(r"examples?|samples?")
 
 
 def clues_for(
-    project: Project, stage: SceneOrPrefab, rivals: Sequence[SceneOrPrefab]
+    project: Project, unity_file: SceneOrPrefab, rivals: Sequence[SceneOrPrefab]
 ) -> list[Clue]:
     """`rivals` are the scenes that it is being compared with."""
     last = max((_started(project, rival.path) for rival in rivals), default=0)
-    clues = clues_for_file(project, stage.path, last)
-    if sum(agent.trains for agent in stage.agents) >= _MANY:
+    clues = clues_for_file(project, unity_file.path, last)
+    if sum(agent.trains for agent in unity_file.agents) >= _MANY:
         clues.append(MANY_AGENTS)
-    return [*clues, RECORDS] if stage.records else clues
+    return [*clues, RECORDS] if unity_file.records else clues
 
 
 def clues_for_file(project: Project, scene: Path, last_played: int = 0) -> list[Clue]:
@@ -77,10 +77,10 @@ def is_imported_sample(project: Project, scene: Path) -> bool:
     return any(map(_SAMPLES.fullmatch, folders))
 
 
-def is_named_like(stage: SceneOrPrefab, name: str, rivals: Sequence[SceneOrPrefab]) -> bool:
+def is_named_like(unity_file: SceneOrPrefab, name: str, rivals: Sequence[SceneOrPrefab]) -> bool:
     """Whether it shares a word with `name` that sets it apart, as Maze does for maze_ppo."""
     words = [w for w in _words(name) if len(w) > 2 and not _TRAINING.fullmatch(w)]
-    shared = (word for word in words if word in stage.path.stem.lower())
+    shared = (word for word in words if word in unity_file.path.stem.lower())
     return any(word not in rival.path.stem.lower() for word in shared for rival in rivals)
 
 
@@ -92,7 +92,7 @@ def _from_build(project: Project, scene: Path) -> Iterator[Clue]:
         yield TEMPLATE_BUILD
     elif _is_menu(build[0]):
         yield GAME_BUILD
-    elif scene == build[0] or any(s.path == build[0] and s.trained for s in project.stages):
+    elif scene == build[0] or any(s.path == build[0] and s.trained for s in project.unity_files):
         yield TRAINING_BUILD
     else:
         yield GAME_BUILD

@@ -86,10 +86,10 @@ def group_by_spec(agents: Iterable[Agent]) -> list[list[Agent]]:
 class Project:
     root: Path
     package: Package | None
-    stages: tuple[SceneOrPrefab, ...]  # scenes first
+    unity_files: tuple[SceneOrPrefab, ...]  # scenes first
     problems: tuple[Problem, ...]
     codebase: Codebase
-    event_methods: frozenset[str]  # the methods that UnityEvents in its stages call
+    event_methods: frozenset[str]  # the methods that its UnityEvents call
     settings: Settings
     sessions: tuple[Session, ...]
     inference_library: tuple[str, str] | None  # its name and version
@@ -106,17 +106,24 @@ class Project:
     def behaviors(self) -> Mapping[str, Behavior]:
         """Every behavior found, each as the scenes that train it have it."""
         ranked = [
-            (stage.is_part, not stage.is_scene, not behavior.trainable, behavior)
-            for stage in self.stages
-            for behavior in stage.variants
+            (unity_file.is_part, not unity_file.is_scene, not behavior.trainable, behavior)
+            for unity_file in self.unity_files
+            for behavior in unity_file.variants
         ]
         best = first_of_each_name(entry[-1] for entry in sorted(ranked, key=lambda e: e[:-1]))
         return dict(sorted(best.items()))
 
     def agents_that_may_run(self) -> list[tuple[SceneOrPrefab, Agent]]:
         """Leaves out a prefab that scenes place or spawn: its agents are among theirs."""
-        stages = [stage for stage in self.stages if not stage.is_part] or self.stages
-        return [(stage, agent) for stage in stages for agent in stage.agents if agent.has_agent]
+        unity_files = [
+            unity_file for unity_file in self.unity_files if not unity_file.is_part
+        ] or self.unity_files
+        return [
+            (unity_file, agent)
+            for unity_file in unity_files
+            for agent in unity_file.agents
+            if agent.has_agent
+        ]
 
 
 def first_of_each_name(behaviors: Iterable[Behavior]) -> dict[str, Behavior]:

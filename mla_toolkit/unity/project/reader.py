@@ -42,7 +42,7 @@ def read_project(path: str | os.PathLike[str]) -> Project:
     finally:
         if collecting:
             gc.enable()
-    if not project.stages:
+    if not project.unity_files:
         raise _nothing_found(path, project)
     return project
 
@@ -87,7 +87,7 @@ class _Reader:
         parts = {prefab for file in files for prefab in survey.closure(file)[1:]}
         parts |= {file for scene in scenes for file in scene.files if file.suffix.lower() != SCENE}
         prefabs = [
-            replace(self._stage(file, self._spawning.scripts_in(file)), is_part=file in parts)
+            replace(self._unity_file(file, self._spawning.scripts_in(file)), is_part=file in parts)
             for file in files
             if file.suffix.lower() != SCENE
         ]
@@ -96,7 +96,7 @@ class _Reader:
         return Project(
             self._root,
             self._package,
-            tuple(stage for stage in (*scenes, *prefabs) if stage.agents),
+            tuple(unity_file for unity_file in (*scenes, *prefabs) if unity_file.agents),
             tuple(dict.fromkeys([*unreadable, *self._resolver.problems, *self._problems])),
             self._codebase,
             frozenset().union(*(summary.event_methods for summary in summaries)),
@@ -123,10 +123,10 @@ class _Reader:
         """With the agents that its scripts can bring in."""
         reach = self._spawning.reach(path)
         scripts = self._spawning.scripts_in(path).union(reach.scripts if reach.arrivals else ())
-        scene = self._stage(path, scripts)
+        scene = self._unity_file(path, scripts)
         placed = {(agent.name, agent.team) for agent in scene.agents if agent.trains}
         for file, (how, is_likely) in reach.arrivals.items():
-            arrival = self._stage(file, scripts)
+            arrival = self._unity_file(file, scripts)
             agents = [
                 replace(agent, doubt=how)
                 for agent in arrival.agents
@@ -145,13 +145,15 @@ class _Reader:
         self._hierarchies.pop(path, None)  # a scene's can be large, and is seldom needed again
         return scene
 
-    def _stage(self, path: Path, scripts: frozenset[Path]) -> SceneOrPrefab:
+    def _unity_file(self, path: Path, scripts: frozenset[Path]) -> SceneOrPrefab:
         """The file's own agents, as they are while `scripts` run."""
         code = SceneCode(self._codebase, scripts)
         files, is_scene = frozenset(self._survey.closure(path)), path.suffix.lower() == SCENE
-        stage = SceneOrPrefab(path, (), files, scripts, is_scene, hides_code=not code.is_complete)
+        unity_file = SceneOrPrefab(
+            path, (), files, scripts, is_scene, hides_code=not code.is_complete
+        )
         if (hierarchy := self._hierarchy(path)) is None:
-            return stage
+            return unity_file
         channels_last = declares_channels_last(self._package.version if self._package else None)
         around = Surroundings(hierarchy, self._assets, channels_last)
         reader = AgentReader(path, around, self._components, code)
@@ -159,7 +161,7 @@ class _Reader:
         self._problems += reader.problems
         placed = [(node, each) for node in hierarchy.game_objects for each in node.scripts]
         return replace(
-            stage,
+            unity_file,
             agents=agents,
             grouped=self._grouped(),
             replicators=tuple(

@@ -53,16 +53,16 @@ class Selection:
 
     @cached_property
     def training(self) -> tuple[SceneOrPrefab, ...]:
-        return tuple(stage for stage in self.judged if stage.trained)
+        return tuple(unity_file for unity_file in self.judged if unity_file.trained)
 
     @cached_property
     def agents(self) -> tuple[Agent, ...]:
-        return tuple(agent for stage in self.judged for agent in stage.agents)
+        return tuple(agent for unity_file in self.judged for agent in unity_file.agents)
 
     @cached_property
     def untrainable(self) -> tuple[str, ...]:
         """The behaviors in question that the judged scenes have, and do not train."""
-        trained = {name for stage in self.training for name in stage.trained}
+        trained = {name for unity_file in self.training for name in unity_file.trained}
         present = {agent.name for agent in self.agents} - trained - set(self.named_by_code)
         if trained and not set(self.asked) & set(self.names):
             return ()  # the config did not ask for them
@@ -88,7 +88,9 @@ class Selection:
     def variants(self) -> tuple[Behavior, ...]:
         """Every distinct way in which a behavior is set up to train."""
         distinct: dict[object, Behavior] = {}
-        for behavior in (b for stage in self.training for b in stage.variants if b.trainable):
+        for behavior in (
+            b for unity_file in self.training for b in unity_file.variants if b.trainable
+        ):
             places = tuple(sensor.place for sensor in behavior.spec.observations)
             key = behavior.name, behavior.spec, behavior.teams, behavior.actions_place, places
             distinct.setdefault(key, behavior)
@@ -98,7 +100,9 @@ class Selection:
     def behaviors(self) -> Mapping[str, Behavior]:
         """One for each name. An opponent in any judged scene counts, so the most teams win."""
         trained = sorted(self.variants, key=lambda each: -len(each.teams) if each.teams else -2)
-        resting = (b for stage in self.judged for b in stage.variants if b.name in self.names)
+        resting = (
+            b for unity_file in self.judged for b in unity_file.variants if b.name in self.names
+        )
         return dict(sorted(first_of_each_name([*trained, *resting]).items()))
 
 
@@ -108,32 +112,41 @@ def select(project: Project, wanted: Wanted, all_scenes: bool = False) -> Select
         name: script
         for name in wanted.names
         if (script := naming_script(project.codebase, name))
-        and not any(name in stage.trained for stage in project.stages)
+        and not any(name in unity_file.trained for unity_file in project.unity_files)
     }
     names = _meant_by(project, wanted, by_code)
     judged: dict[SceneOrPrefab, str] = {}
     aside: dict[SceneOrPrefab, str] = {}
     samples: list[SceneOrPrefab] = []
     for name in names:
-        stages = _stages_with(project, name)
-        clues = {stage: _clues(project, stage, stages, name, names, wanted) for stage in stages}
-        if not (all_scenes or wanted.names) and _is_only_a_sample(project, stages):
-            samples += stages
-            aside |= dict.fromkeys(stages, "an imported sample")
+        unity_files = _unity_files_with(project, name)
+        clues = {
+            unity_file: _clues(project, unity_file, unity_files, name, names, wanted)
+            for unity_file in unity_files
+        }
+        if not (all_scenes or wanted.names) and _is_only_a_sample(project, unity_files):
+            samples += unity_files
+            aside |= dict.fromkeys(unity_files, "an imported sample")
             continue
-        chosen = stages if all_scenes else _choose(project, name, clues, wanted)
-        for stage in stages:
-            if stage in chosen:
-                judged.setdefault(stage, _reasons_for(clues[stage], len(stages)))
+        chosen = unity_files if all_scenes else _choose(project, name, clues, wanted)
+        for unity_file in unity_files:
+            if unity_file in chosen:
+                judged.setdefault(unity_file, _reasons_for(clues[unity_file], len(unity_files)))
             else:
-                aside.setdefault(stage, _reasons_against(stage, name, clues[stage]))
+                aside.setdefault(unity_file, _reasons_against(unity_file, name, clues[unity_file]))
     if all_scenes and not wanted.names:
-        judged = {stage: "" for stage in project.stages if not stage.is_part} | judged
+        judged = {
+            unity_file: "" for unity_file in project.unity_files if not unity_file.is_part
+        } | judged
     return Selection(
         wanted.names,
         tuple(names),
-        tuple(stage for stage in project.stages if stage in judged),
-        tuple(stage for stage in project.stages if stage in aside and stage not in judged),
+        tuple(unity_file for unity_file in project.unity_files if unity_file in judged),
+        tuple(
+            unity_file
+            for unity_file in project.unity_files
+            if unity_file in aside and unity_file not in judged
+        ),
         aside | judged,
         by_code,
         wanted.has_config,
@@ -143,7 +156,7 @@ def select(project: Project, wanted: Wanted, all_scenes: bool = False) -> Select
 
 def leftover_scenes(project: Project) -> frozenset[Path]:
     """Those that are neither trained in nor shipped, as far as the files tell."""
-    return frozenset(stage.path for stage in select(project, Wanted()).aside)
+    return frozenset(unity_file.path for unity_file in select(project, Wanted()).aside)
 
 
 def _meant_by(project: Project, wanted: Wanted, by_code: Mapping[str, str]) -> list[str]:
@@ -155,59 +168,69 @@ def _meant_by(project: Project, wanted: Wanted, by_code: Mapping[str, str]) -> l
     )
     if meant := [name for name in dict.fromkeys(guesses) if name is not None]:
         return meant
-    stages = [stage for stage in project.stages if stage.is_scene and stage.trained]
-    if wanted.names and project.unread_scenes and not any(s.is_scene for s in project.stages):
+    unity_files = [
+        unity_file
+        for unity_file in project.unity_files
+        if unity_file.is_scene and unity_file.trained
+    ]
+    if wanted.names and project.unread_scenes and not any(s.is_scene for s in project.unity_files):
         return []  # the config is more likely for those scenes than for some prefab
-    if not (wanted.names and stages):
-        stages = [stage for stage in project.stages if not stage.is_part] or list(project.stages)
-    candidates = sorted({name for stage in stages for name in stage.names})
+    if not (wanted.names and unity_files):
+        unity_files = [
+            unity_file for unity_file in project.unity_files if not unity_file.is_part
+        ] or list(project.unity_files)
+    candidates = sorted({name for unity_file in unity_files for name in unity_file.names})
     if not wanted.names or len(candidates) <= _FEW_BEHAVIORS:
         return candidates
     # Names that match nothing say little about which of many environments was meant.
-    renamed = (agent for stage in stages for agent in stage.agents)
+    renamed = (agent for unity_file in unity_files for agent in unity_file.agents)
     return sorted({agent.name for agent in renamed if agent.effects.name in by_code.values()})
 
 
-def _stages_with(project: Project, name: str) -> list[SceneOrPrefab]:
+def _unity_files_with(project: Project, name: str) -> list[SceneOrPrefab]:
     """The scenes with this behavior. Prefabs count only if there are none: scenes override."""
-    stages = [stage for stage in project.stages if name in stage.names]
-    scenes = [stage for stage in stages if stage.is_scene]
-    loose = [stage for stage in stages if not (stage.is_scene or stage.is_part)]
+    unity_files = [unity_file for unity_file in project.unity_files if name in unity_file.names]
+    scenes = [unity_file for unity_file in unity_files if unity_file.is_scene]
+    loose = [
+        unity_file for unity_file in unity_files if not (unity_file.is_scene or unity_file.is_part)
+    ]
     if project.unread_scenes and not any(name in scene.trained for scene in scenes):
-        return scenes + loose or stages  # a scene that could not be read may train them
-    return scenes or loose or stages
+        return scenes + loose or unity_files  # a scene that could not be read may train them
+    return scenes or loose or unity_files
 
 
 def _clues(
     project: Project,
-    stage: SceneOrPrefab,
+    unity_file: SceneOrPrefab,
     rivals: Sequence[SceneOrPrefab],
     name: str,
     names: Sequence[str],
     wanted: Wanted,
 ) -> list[Clue]:
-    clues = evidence.clues_for(project, stage, rivals) if stage.is_scene else []
+    clues = evidence.clues_for(project, unity_file, rivals) if unity_file.is_scene else []
     if len(rivals) == 1:
         return clues
-    agents = stage.agents_by_name[name]
-    if name in stage.trained and not any(agent.is_default for agent in agents):
+    agents = unity_file.agents_by_name[name]
+    if name in unity_file.trained and not any(agent.is_default for agent in agents):
         clues.append(_DOUBTFUL)
-    if evidence.is_named_like(stage, wanted.file_name, rivals):
+    if evidence.is_named_like(unity_file, wanted.file_name, rivals):
         clues.append(_NAMED_ALIKE)
-    return [*clues, *_fit(project, stage, names, wanted)] if wanted.names else clues
+    return [*clues, *_fit(project, unity_file, names, wanted)] if wanted.names else clues
 
 
 def _fit(
-    project: Project, stage: SceneOrPrefab, names: Sequence[str], wanted: Wanted
+    project: Project, unity_file: SceneOrPrefab, names: Sequence[str], wanted: Wanted
 ) -> Iterator[Clue]:
-    if not stage.trained <= set(names):
-        is_theirs = any(stage.trained <= set(other) for other in wanted.other_configs())
+    if not unity_file.trained <= set(names):
+        is_theirs = any(unity_file.trained <= set(other) for other in wanted.other_configs())
         yield _OTHER_CONFIG if is_theirs and not wanted.has_defaults else _OTHER_BEHAVIORS
-    if len(names) > 1 and stage.names >= set(names):
+    if len(names) > 1 and unity_file.names >= set(names):
         yield _ALL_BEHAVIORS
-    if wanted.self_play and len({agent.team for agent in stage.agents if agent.trains}) > 1:
+    if wanted.self_play and len({agent.team for agent in unity_file.agents if agent.trains}) > 1:
         yield _OPPONENTS
-    sources = filter(None, map(project.codebase.source, stage.scripts if wanted.parameters else ()))
+    sources = filter(
+        None, map(project.codebase.source, unity_file.scripts if wanted.parameters else ())
+    )
     if any(f'"{name}"' in source.file.text for source in sources for name in wanted.parameters):
         yield _READS_PARAMETERS
 
@@ -215,8 +238,10 @@ def _fit(
 def _choose(
     project: Project, name: str, clues: Mapping[SceneOrPrefab, list[Clue]], wanted: Wanted
 ) -> list[SceneOrPrefab]:
-    trainers = _best({stage: clues[stage] for stage in clues if name in stage.trained})
-    idle = {stage: clues[stage] for stage in clues if name not in stage.trained}
+    trainers = _best(
+        {unity_file: clues[unity_file] for unity_file in clues if name in unity_file.trained}
+    )
+    idle = {unity_file: clues[unity_file] for unity_file in clues if name not in unity_file.trained}
     # Build Settings hold the finished game too, whose agents are meant not to train.
     signed = {s: each for s, each in idle.items() if any(clue in each for clue in _SURE_SIGNS)}
     resting = _best(signed or idle)
@@ -225,18 +250,20 @@ def _choose(
     if wanted.has_config:
         return trainers
     # Without a config the question is about the whole game, so the scenes that ship count too.
-    shipped = (stage for stage in clues if stage.path in project.settings.build_scenes)
-    return trainers + [stage for stage in shipped if name not in stage.trained]
+    shipped = (
+        unity_file for unity_file in clues if unity_file.path in project.settings.build_scenes
+    )
+    return trainers + [unity_file for unity_file in shipped if name not in unity_file.trained]
 
 
 def _best(clues: Mapping[SceneOrPrefab, list[Clue]]) -> list[SceneOrPrefab]:
     """The likeliest first."""
-    weights = {stage: evidence.weight(each) for stage, each in clues.items()}
+    weights = {unity_file: evidence.weight(each) for unity_file, each in clues.items()}
     best = max(weights.values(), default=0)
 
-    def is_close(stage: SceneOrPrefab) -> bool:
-        is_strong = any(clue in evidence.STRONG for clue in clues[stage])
-        return best - weights[stage] <= (_CLOSE_WITH_STRONG_CLUE if is_strong else _CLOSE)
+    def is_close(unity_file: SceneOrPrefab) -> bool:
+        is_strong = any(clue in evidence.STRONG for clue in clues[unity_file])
+        return best - weights[unity_file] <= (_CLOSE_WITH_STRONG_CLUE if is_strong else _CLOSE)
 
     return sorted(filter(is_close, weights), key=weights.__getitem__, reverse=True)
 
@@ -252,18 +279,20 @@ def _was_switched_off(resting: list[Clue], trainer: list[Clue]) -> bool:
     return any(clue in resting for clue in _SURE_SIGNS) or (is_built and is_only_a_leftover)
 
 
-def _is_only_a_sample(project: Project, stages: Sequence[SceneOrPrefab]) -> bool:
+def _is_only_a_sample(project: Project, unity_files: Sequence[SceneOrPrefab]) -> bool:
     """Whether these came with an asset pack, in a project that has agents of its own."""
 
-    def is_sample(stage: SceneOrPrefab) -> bool:
-        is_used = stage.path in project.settings.build_scenes or (
-            evidence.TRAINED in evidence.clues_for_file(project, stage.path)
+    def is_sample(unity_file: SceneOrPrefab) -> bool:
+        is_used = unity_file.path in project.settings.build_scenes or (
+            evidence.TRAINED in evidence.clues_for_file(project, unity_file.path)
         )
-        return evidence.is_imported_sample(project, stage.path) and not is_used
+        return evidence.is_imported_sample(project, unity_file.path) and not is_used
 
-    return all(map(is_sample, stages)) and any(
-        stage.is_scene and not is_sample(stage) and evidence.is_in_use(project, stage.path)
-        for stage in project.stages
+    return all(map(is_sample, unity_files)) and any(
+        unity_file.is_scene
+        and not is_sample(unity_file)
+        and evidence.is_in_use(project, unity_file.path)
+        for unity_file in project.unity_files
     )
 
 
@@ -274,8 +303,8 @@ def _reasons_for(clues: list[Clue], rivals: int) -> str:
     return ", ".join(told[:2]) or "as likely as any other"
 
 
-def _reasons_against(stage: SceneOrPrefab, name: str, clues: list[Clue]) -> str:
-    if name not in stage.trained:
+def _reasons_against(unity_file: SceneOrPrefab, name: str, clues: list[Clue]) -> str:
+    if name not in unity_file.trained:
         return f"no agent of {name} trains there"
     told = (clue.reason for clue in sorted(clues) if clue.weight < 0)
     return next(told, "fewer signs that you train there")
