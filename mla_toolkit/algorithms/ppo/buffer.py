@@ -192,4 +192,5 @@ def _append(
             column = table[name] = np.pad(column, [(0, 0), (0, array.shape[1] - column.shape[1])])
         column = table[name] = grow(column, start + count)
         column[start : start + count] = 0
-        column[(start + places, *map(slice, array.shape[1:]))] = array
+        filled = start + places, *map(slice, array.shape[1:])
+        column[filled] = array

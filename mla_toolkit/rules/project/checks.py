@@ -162,8 +162,8 @@ def _summary(
         return
     counts = Counter(each.severity.value for each in faults)
     yield OTHER_SCENE.finding(
-        f"{unity_file.path.name} was not judged ({facts.selection.reasons[unity_file]}). It would get"
-        f" {listed(counted(count, noun) for noun, count in counts.items())}:"
+        f"{unity_file.path.name} was not judged ({facts.selection.reasons[unity_file]})."
+        f" It would get {listed(counted(count, noun) for noun, count in counts.items())}:"
         f" {listed(dict.fromkeys(each.rule for each in faults))}.",
         "To see them, give the scene to --project, or add --all-scenes.",
         Place(shown(unity_file.path)),
