@@ -54,7 +54,7 @@ def editor_sends(port, *messages):
 def step_until_lost(players):
     with pytest.raises(PlayerLost):
         while True:
-            players.step(lambda step: {})
+            players.step(lambda steps: [{} for _ in steps])
 
 
 def test_play_is_stopped_and_pressed_again_any_number_of_times(players, free_port, caplog):
