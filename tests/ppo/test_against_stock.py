@@ -86,6 +86,7 @@ def test_ppo_on_generated_specs(tmp_path, monkeypatch, spec, network, shared, la
     assert isinstance(ours.optimizer.gradients, TracedGradients) == ("memory" not in network)
 
 
+@pytest.mark.slow
 @settings(max_examples=8, phases=UNSHRUNK)
 @given(specs, networks, st.sampled_from([0, 2, 5]))
 @example(spec_of(2, (1, 3)), MEMORY | {"normalize": True}, 3)

@@ -200,6 +200,7 @@ def test_value_reaches_the_closed_form(tmp_path, continuous, branches):
     assert value == pytest.approx(most_entropy / (1 - 0.8), rel=0.05)
 
 
+@pytest.mark.slow
 def test_stock_learns_the_wrong_sign_for_hybrid_actions(tmp_path):
     assert learned_soft_value(tmp_path, spec_of(1, (1, 1)), STOCK, 300) < -2.5
 

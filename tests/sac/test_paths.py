@@ -30,6 +30,7 @@ networks = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(specs, networks, st.sampled_from([1, 5, 32]), st.sampled_from([None, 0.5]), st.booleans())
 @example(spec_of(2, (1,)), {}, 32, None, True)

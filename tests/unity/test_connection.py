@@ -134,6 +134,7 @@ def test_a_player_that_speaks_something_else(tmp_path, free_port, script, messag
     assert message in failure(stand_in(tmp_path, script), free_port)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(WINDOWS, reason="needs POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_player(tmp_path, free_port, number):

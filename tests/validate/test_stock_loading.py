@@ -139,6 +139,7 @@ def test_the_undamaged_configs_are_clean(config):
     assert_agrees_with_stock(yaml.safe_dump(config))
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(damaged_configs())
 def test_damaged_settings(text):
