@@ -1,13 +1,20 @@
-"""Small whole projects, each standing for a kind of fault that real ones had."""
+"""Small whole projects, each standing for a kind of fault that real ones had.
+
+A folder in cases/ holds only the files that differ from the project that the case is built on.
+"""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 from mla_toolkit.cli.validate import main
+from tests.conftest import ROOT
 
 CASES = Path(__file__).parent / "cases"
+BASES = Path(__file__).parent / "case_bases"
+SAMPLES = ROOT / "unity_samples"
 MISCOUNT = "error observation-count-mismatch"
 EXPECTED = {
     "agent-activated-by-code": [MISCOUNT],
@@ -33,10 +40,28 @@ EXPECTED = {
 }
 
 
+def build(case, folder):
+    """A case with Game/ starts from the Gridwalk sample, one with project/ from all the samples,
+    and any other from a rover of a few lines."""
+    own = CASES / case
+    if (own / "Game").is_dir():
+        others = shutil.ignore_patterns("Kart", "Kart.meta", "Editor", "Editor.meta", "Config")
+        shutil.copytree(SAMPLES, folder / "Game", ignore=others)
+        shutil.copytree(BASES / "gridwalk", folder, dirs_exist_ok=True)
+    elif (own / "project").is_dir():
+        shutil.copytree(SAMPLES, folder / "project")
+    else:
+        scene = shutil.ignore_patterns("Train.unity*")  # that case has two scenes of its own
+        shutil.copytree(
+            BASES / "rover", folder, ignore=scene if case == "countable-types" else None
+        )
+    return shutil.copytree(own, folder, dirs_exist_ok=True)
+
+
 @pytest.fixture
-def run(capsys, monkeypatch):
+def run(capsys, monkeypatch, tmp_path_factory):
     def run(case, *flags):
-        monkeypatch.chdir(CASES / case)
+        monkeypatch.chdir(build(case, tmp_path_factory.mktemp("case") / case))
         code = main(["config.yaml", "--project", ".", "--format", "json", *flags])
         return code, json.loads(capsys.readouterr().out)
 
