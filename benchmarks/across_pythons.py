@@ -9,43 +9,16 @@ over gRPC, start-up and export included. The two take turns, and the table shows
 import argparse
 import os
 import platform
-import shutil
 import statistics
 import subprocess
-import tempfile
-import time
 from pathlib import Path
 
-import yaml
-from whole_command import CASES, Case, free_port
+from whole_command import CASES, command, seconds
 
 VERSIONS = (
     "import importlib.metadata as m, platform; print('Python', platform.python_version(),"
     " *(f'{n} {m.version(n)}' for n in ('torch', 'numpy', 'protobuf', 'onnxruntime')))"
 )
-
-
-def command(environment: Path, name: str) -> str:
-    folders = (environment / "bin", environment / "Scripts", environment)
-    path = shutil.which(name, path=os.pathsep.join(map(str, folders)))
-    if path is None:
-        raise SystemExit(f"{name} is not installed in {environment}.")
-    return os.path.abspath(path)
-
-
-def seconds(program: str, player: str, case: Case, steps: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        config = {"behaviors": {case.behavior: case.settings | {"max_steps": steps}}}
-        Path(folder, "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
-        arguments = ["config.yaml", "--run-id", "run", "--seed", "0"]
-        arguments += ["--base-port", str(free_port()), "--env", player, "--env-args", case.mock]
-        start = time.perf_counter()
-        result = subprocess.run([program, *arguments], cwd=folder, capture_output=True)
-        elapsed = time.perf_counter() - start
-        if result.returncode or not Path(folder, "results/run", f"{case.behavior}.onnx").exists():
-            output = (result.stdout + result.stderr).decode(errors="replace")
-            raise SystemExit(f"{program} failed:\n{output[-3000:]}")
-    return elapsed
 
 
 def main() -> None:
@@ -61,17 +34,16 @@ def main() -> None:
         parser.error(f"unknown case: {', '.join(sorted(unknown))}")
     print(f"{args.program}, {os.cpu_count()} cores, {platform.platform()}", flush=True)
     for environment in (args.pinned, args.current):
-        subprocess.run([command(environment, "python"), "-c", VERSIONS], check=True)
-    programs = [command(environment, args.program) for environment in (args.pinned, args.current)]
-    player = command(args.pinned, "mla-mock")  # it stands for Unity, so both sides get the same
+        subprocess.run([command("python", environment), "-c", VERSIONS], check=True)
+    programs = [command(args.program, environment) for environment in (args.pinned, args.current)]
     cases = {name: CASES[name] for name in args.cases or CASES}
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for program in programs:  # the first run compiles bytecode
-        seconds(program, player, next(iter(cases.values())), 100)
+        seconds(program, next(iter(cases.values())), 100)
     print(f"{'case':<12} {'steps':>7} {'pinned s':>9} {'current s':>10} {'ratio':>6}  target")
     for name, case in cases.items():
         steps = round(case.settings["max_steps"] * args.share)
-        rounds = [[seconds(p, player, case, steps) for p in programs] for _ in range(args.rounds)]
+        rounds = [[seconds(p, case, steps) for p in programs] for _ in range(args.rounds)]
         pinned, current = map(statistics.median, zip(*rounds, strict=True))
         verdict = f"1.00x {'met' if current <= pinned else 'MISSED'}" if args.share == 1 else ""
         row = f"{name:<12} {steps:>7,} {pinned:>9.1f} {current:>10.1f} {pinned / current:>5.2f}x"

@@ -17,6 +17,7 @@ from sac_update import SHAPES, trainer_for
 from timing import milliseconds
 
 from mla_toolkit.algorithms.sac.objective import Objective, Stream
+from mla_toolkit.algorithms.sac.replay.sample import example_sample
 from mla_toolkit.learning.gradients import TracedGradients
 from mla_toolkit.learning.trainer import REFRESH_PERIOD
 from tests.sac.support import OURS
@@ -28,7 +29,8 @@ IDS, AT_ONCE = 1_000_000, 500
 
 def tracing(trainer) -> None:
     optimizer, rows = trainer.optimizer, trainer.hyperparameters.batch_size
-    batch, streams = optimizer.step_shape.example_batch(rows, 1), (Stream("extrinsic", 0.99, True),)
+    batch = example_sample(optimizer.step_shape, rows, 1, 3)
+    streams = (Stream("extrinsic", 0.99, True),)
     objective = Objective(optimizer.networks, streams, traced=True)
     start = time.perf_counter()
     TracedGradients(objective, optimizer.weights, (batch, batch.continuous), rows * 256)

@@ -1,6 +1,8 @@
 """Returns of PPO and POCA under mla-learn and under mlagents-learn, from the same configs.
 
-python benchmarks/ppo_learning.py [--seeds 5] [--tasks NAME ...]
+python benchmarks/ppo_learning.py [--seeds 5] [--tasks NAME ...] [--real-clipping]
+
+--real-clipping puts in our place a stock trainer whose value loss is clipped as it means it to be.
 """
 
 import argparse
@@ -10,14 +12,18 @@ import logging
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
+from mlagents.trainers.buffer import RewardSignalKeyPrefix, RewardSignalUtil
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from learning_curves import gym_scene, verdict
+from noise import verdict
+from sac_tasks import scene_of
 
 from tests.training.runs import Runs
 
@@ -37,14 +43,14 @@ class Case(NamedTuple):
 
 CASES = {
     "kart": Case("racecar-fixed", 12_000, 0.9, behavior="Racecar"),
-    "CartPole-v1": Case(gym_scene("CartPole-v1", 4, 0, (2,)), 16_000, 0.98),
+    "CartPole-v1": Case(scene_of("CartPole-v1", agents=1), 16_000, 0.98),
     "masked": Case("masked", 6000, 0.5),
     "memory": Case("memory", 10_000, 0.9, network=MEMORY),
     "groups": Case("groups", 6000, 0.5, "poca"),
 }
 
 
-def curve(case: Case, ours: bool, seed: int) -> np.ndarray:
+def curve(case: Case, seed: int, ours: bool = False) -> np.ndarray:
     settings = {
         "trainer_type": case.trainer,
         "hyperparameters": {"batch_size": 100, "buffer_size": 500, "learning_rate": 0.003},
@@ -63,17 +69,31 @@ def curve(case: Case, ours: bool, seed: int) -> np.ndarray:
         return np.array(runs.statistic("Environment/Cumulative Reward", case.behavior))
 
 
+def clipped_curve(case: Case, seed: int) -> np.ndarray:
+    """Stock files its value estimates under the key of the returns, which then overwrite them."""
+
+    def own_key(name: str) -> tuple[RewardSignalKeyPrefix, str]:
+        return RewardSignalKeyPrefix.VALUE_ESTIMATES, name
+
+    with mock.patch.object(RewardSignalUtil, "value_estimates_key", own_key):
+        return curve(case, seed)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--tasks", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--real-clipping", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    print("| Task | Steps | First | Ours | Stock | Final return | Mean over the run |")
+    title, rival = (
+        ("Clipped", clipped_curve) if args.real_clipping else ("Ours", partial(curve, ours=True))
+    )
+    print(f"| Task | Steps | First | {title} | Stock | Final return | Mean over the run |")
     print("|---" * 7 + "|")
     for name in args.tasks:
-        both = [[curve(CASES[name], ours, s) for s in range(args.seeds)] for ours in (True, False)]
+        both = [[run(CASES[name], seed) for seed in range(args.seeds)] for run in (rival, curve)]
         finals = [np.array([run[-LAST_SUMMARIES:].mean() for run in runs]) for runs in both]
         overall = [np.array([run.mean() for run in runs]) for runs in both]
         cells = [f"{np.mean([run[0] for runs in both for run in runs]):.1f}"]

@@ -1,16 +1,18 @@
 """PPO and POCA under mla-learn against mlagents-learn, over gRPC on the same mock.
 
-    python benchmarks/ppo_runs.py [CASE ...]
+    python benchmarks/ppo_runs.py [CASE ...] [--rounds 3]
 
 Trainer time is when Unity stands still: training and the last save, less the wait for the player.
-Both commands record these in their timers.json. Each runs once with seed 0.
+Both commands record these in their timers.json. They take turns, with seed 0, and each figure is
+the median over the rounds.
 """
 
 import argparse
+import statistics
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from whole_command import describe_machine, run_command
+from whole_command import command, describe_machine, run_command
 
 
 class Case(NamedTuple):
@@ -87,6 +89,7 @@ def waits(node: dict[str, Any]) -> Iterator[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"unknown case: {', '.join(sorted(unknown))}")
@@ -100,11 +103,16 @@ def main() -> None:
             {"behaviors": {"Agent": case.mock}},
         )
         runs = [
-            run_command(each, mock, "Agent", settings) for each in ("mlagents-learn", "mla-learn")
+            run_command(command(each), mock, "Agent", settings)
+            for each in ("mlagents-learn", "mla-learn") * args.rounds
         ]
-        stock, ours = (trainer_seconds(timers) for _, timers in runs)
-        verdict = "" if stock / ours >= case.target else f" (under {case.target}×)"
-        (whole_stock, _), (whole_ours, _) = runs
+        whole, trainer = [run[0] for run in runs], [trainer_seconds(run[1]) for run in runs]
+        stock, ours, whole_stock, whole_ours = (
+            statistics.median(times[at::2]) for times in (trainer, whole) for at in (0, 1)
+        )
+        ratios = [theirs / mine for theirs, mine in zip(trainer[::2], trainer[1::2], strict=True)]
+        verdict = f" ({min(ratios):.1f}–{max(ratios):.1f})"
+        verdict += "" if stock / ours >= case.target else f", under {case.target}×"
         print(
             f"| {name} | {case.steps:,} | {stock:.1f} | {ours:.1f} | {stock / ours:.1f}×{verdict}"
             f" | {whole_stock:.1f} | {whole_ours:.1f} | {whole_stock / whole_ours:.1f}× |",

@@ -12,16 +12,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from sac_update import ROOT, Shape, layers, peers_python, use_one_core
-from timing import MINIBATCHES, serve, take_turns
+from sac_update import ROOT, Shape, layers, use_one_core
+from timing import MINIBATCHES, peers_python, serve, take_turns
 
 from tests.ppo.support import make_trainer, play
 from tests.sac.support import spec_of
 
 SHAPES = {
-    "Ball": Shape(spec_of(2, (), [(8,)]), 64, layers(2, 128, normalize=True), 0),
-    "Rays": Shape(spec_of(0, (7,), [(105,), (105,)]), 128, layers(2, 256), 0),
-    "Walker": Shape(spec_of(39, (), [(243,)]), 2048, layers(3, 256, normalize=True), 0),
+    "Ball": Shape(spec_of(2, (), [(8,)]), 64, layers(2, 128, normalize=True)),
+    "Rays": Shape(spec_of(0, (7,), [(105,), (105,)]), 128, layers(2, 256)),
+    "Walker": Shape(spec_of(39, (), [(243,)]), 2048, layers(3, 256, normalize=True)),
 }
 
 

@@ -2,12 +2,26 @@
 
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import sys
 import time
+import venv
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
+# The peers, and what our tasks need beside them.
+PEERS = (
+    "stable-baselines3",
+    "sbx-rl",
+    "gymnasium[mujoco]",
+    "grpcio",
+    "protobuf",
+    "psutil",
+    "pyyaml",
+    "rich",
+)
 ROUNDS = 15
 BATCHED = 16  # updates in one call, where a library can share work among them
 MINIBATCHES = {64: 64, 128: 16, 2048: 4}  # in an epoch of PPO, by their size
@@ -51,3 +65,18 @@ def take_turns(commands: Sequence[Sequence[object]]) -> dict[str, float]:
                 times.setdefault(name, []).append(value)
     # In the first round some are still starting up.
     return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def peers_python() -> Path:
+    """They need a newer numpy than mlagents allows, so they get an environment of their own."""
+    home = Path(__file__).resolve().parent.parent / ".tools" / "peers"
+    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    complete = home / "complete"
+    if not complete.exists():
+        venv.create(home, clear=True)
+        # Pip can search for over ten minutes among the releases of JAX.
+        install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", python]
+        subprocess.run([*install, *PEERS], check=True)
+        subprocess.run([*install, "--no-deps", "mlagents-envs==1.1.0"], check=True)
+        complete.touch()
+    return python

@@ -55,20 +55,18 @@ CASES = {
     "ppo-ball": Case(
         "ball", "Agent", ball("ppo", 128, buffer_size=12_000) | {"max_steps": 36_000}, None
     ),
-    "poca-groups": Case(
-        "groups",
-        "Agent",
-        ball("poca", 64, batch_size=256, buffer_size=2048) | {"max_steps": 8_000},
-        None,
-    ),
 }
 
 
-def command(name: str) -> str:
-    path = shutil.which(name, path=sysconfig.get_path("scripts"))
+def command(name: str, environment: Path | None = None) -> str:
+    """A program of that environment, or else of this Python's."""
+    folders = [sysconfig.get_path("scripts")]
+    if environment:
+        folders = [str(environment / folder) for folder in ("bin", "Scripts", "")]
+    path = shutil.which(name, path=os.pathsep.join(folders))
     if path is None:
-        raise SystemExit(f"{name} is not installed beside this Python.")
-    return path
+        raise SystemExit(f"{name} is not installed in {folders[0]}.")
+    return os.path.abspath(path)
 
 
 def free_port() -> int:
@@ -90,7 +88,7 @@ def describe_machine() -> str:
 def run_command(
     program: str, mock: str | dict[str, Any], behavior: str, settings: dict[str, Any]
 ) -> tuple[float, dict[str, Any]]:
-    """Its seconds, and its timers."""
+    """Its seconds, and its timers. The player is always this Python's."""
     with tempfile.TemporaryDirectory() as folder:
         config = {"behaviors": {behavior: settings}}
         Path(folder, "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
@@ -101,7 +99,7 @@ def run_command(
         arguments += ["--base-port", str(free_port()), "--timeout-wait", "600"]
         arguments += ["--env", command("mla-mock"), "--env-args", mock]
         start = time.perf_counter()
-        result = subprocess.run([command(program), *arguments], cwd=folder, capture_output=True)
+        result = subprocess.run([program, *arguments], cwd=folder, capture_output=True)
         elapsed, run = time.perf_counter() - start, Path(folder, "results", "run")
         if result.returncode or not (run / f"{behavior}.onnx").exists():
             output = (result.stdout + result.stderr).decode(errors="replace")
@@ -125,7 +123,9 @@ def main() -> None:
     for name in args.cases or CASES:
         case = CASES[name]
         steps = round(case.settings["max_steps"] * args.share)
-        ours, stock = (seconds(program, case, steps) for program in ("mla-learn", "mlagents-learn"))
+        ours, stock = (
+            seconds(command(name), case, steps) for name in ("mla-learn", "mlagents-learn")
+        )
         verdict = ""
         if case.target and args.share == 1:
             verdict = f"{case.target}x {'met' if stock / ours >= case.target else 'MISSED'}"

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from mla_toolkit.autodiff.graph import Untraceable
-from mla_toolkit.autodiff.program import SWISH, SWISH_GRADIENT
+from mla_toolkit.autodiff.program import RELU_GRADIENT, SWISH, SWISH_GRADIENT
 from mla_toolkit.autodiff.symbol import TORCH_FUNCTIONS, Pullback, Symbol
 
 Function = TypeVar("Function", bound=Callable[..., Symbol])
 
 _WIDE = 48  # inputs from which sharing a product saves more than adding it up costs
+_TALL = 128  # rows
 
 
 def as_matrix(parameter: torch.Tensor) -> torch.Tensor:
@@ -32,11 +33,20 @@ def _implements(torch_function: object) -> Callable[[Function], Function]:
 def _swish(x: Symbol, inplace: bool = False) -> Symbol:
     if inplace:
         raise Untraceable("changing a tensor in place")
-    if x.graph.torch_swish:
+    if x.graph.torch_activations and torch.is_grad_enabled():
         return x.emit(SWISH).derives(x, lambda g: x.filled(g).emit(SWISH_GRADIENT, x.name))
     gate = x.emit("Sigmoid")
     swish = x.emit("Mul", gate.name)
     return swish.derives(x, lambda g: g * (gate + swish * (1.0 - gate)))
+
+
+@_implements(torch.relu)
+def _relu(x: Symbol) -> Symbol:
+    result = x.emit("Relu")
+    if x.graph.torch_activations:
+        return result.derives(x, lambda g: x.filled(g).emit(RELU_GRADIENT, result.name))
+    # So steep that it is 0 or 1. onnxruntime's Sign goes value by value.
+    return result.derives(x, lambda g: g * result.emit("HardSigmoid", alpha=1e37, beta=0.0))
 
 
 @_implements(torch.minimum)
@@ -130,6 +140,6 @@ def _sum_of_outer_products(left: Symbol, right: Symbol) -> Symbol:
     (rows, height), width = left.shape, right.shape[1]
     if height == 1:
         return left.reshaped(1, rows).emit("Gemm", right.name, shape=(1, width))
-    if 4 * width <= height:  # transposing the narrow side and the result is cheaper
+    if 4 * width <= height and rows >= _TALL:  # cheaper with the narrow side transposed
         return _sum_of_outer_products(right, left).emit("Transpose", shape=(height, width))
     return left.emit("Gemm", right.name, transA=1, shape=(height, width))

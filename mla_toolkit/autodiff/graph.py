@@ -24,8 +24,8 @@ class Node(NamedTuple):
 class Graph:
     """Values are named by strings. Asking for the same computation twice gives the same name."""
 
-    def __init__(self, torch_swish: bool = False) -> None:
-        self.torch_swish = torch_swish  # leave the activation and its derivative to torch
+    def __init__(self, torch_activations: bool = False) -> None:
+        self.torch_activations = torch_activations  # leave them and their derivatives to torch
         self.inputs: dict[str, np.ndarray] = {}
         self.constants: dict[str, np.ndarray] = {}
         self._nodes: dict[str, Node] = {}
@@ -49,11 +49,41 @@ class Graph:
     def node(self, operator: str, inputs: tuple[str, ...], shape: Shape, **attributes: Any) -> str:
         if operator == "Reshape" and inputs[0] in self.constants:
             return self.constant(self.constants[inputs[0]].reshape(shape))
+        array = self.inputs.get(inputs[0])
+        if operator == "Reshape" and array is not None and array.flags.c_contiguous:
+            return self.input(array.reshape(shape))
+        if operator == "Mul":
+            inputs = self._with_one_factor(*inputs)
+        inner = self._nodes.get(inputs[0])
+        if operator == "Div" and inner and self._is_scaling(inner) and inner.shape == shape:
+            # With the factor last, it can join the next one.
+            quotient = self.node("Div", (inner.inputs[0], inputs[1]), shape)
+            return self.node("Mul", (quotient, inner.inputs[1]), shape)
         if operator not in (*_MOVING, "Cast") and self.dtype(inputs[0]) != np.float32:
             raise Untraceable(f"{operator} on {self.dtype(inputs[0])}")
         name = self._name((operator, inputs, repr(sorted(attributes.items()))))
         self._nodes.setdefault(name, Node(name, operator, inputs, shape, attributes))
         return name
+
+    def _with_one_factor(self, left: str, right: str) -> tuple[str, str]:
+        """(x * a) * b as x * (a * b), where a and b are plain numbers."""
+        inner = self._nodes.get(left)
+        if inner and self._is_scaling(inner) and self.number(right) is not None:
+            factor = self.constants[inner.inputs[1]] * self.constants[right]
+            return inner.inputs[0], self.constant(factor)
+        return left, right
+
+    def _is_scaling(self, node: Node) -> bool:
+        return node.operator == "Mul" and self.number(node.inputs[1]) is not None
+
+    def number(self, name: str) -> float | None:
+        """Its value, if it is one number that never changes."""
+        array = self.constants.get(name)
+        return array.item() if array is not None and array.size == 1 else None
+
+    def shape(self, name: str) -> Shape:
+        node = self._nodes.get(name)
+        return node.shape if node else (self.inputs | self.constants)[name].shape
 
     def dtype(self, name: str) -> np.dtype:
         if (node := self._nodes.get(name)) is None:

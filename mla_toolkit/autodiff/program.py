@@ -11,9 +11,10 @@ import torch
 from onnx import helper, numpy_helper
 
 from mla_toolkit import dependencies
+from mla_toolkit.autodiff.fusing import ONNXRUNTIME_DOMAIN, fused
 from mla_toolkit.autodiff.graph import Graph, Node
 
-SWISH, SWISH_GRADIENT = "Swish", "SwishGradient"
+SWISH, SWISH_GRADIENT, RELU_GRADIENT = "Swish", "SwishGradient", "ReluGradient"
 
 _OPSET, _IR_VERSION = 13, 7
 # Torch does each of these in one pass over memory, where ONNX operators take two and four.
@@ -21,6 +22,9 @@ _TORCH_KERNELS: dict[str, Callable[..., Callable[[], object]]] = {
     SWISH: lambda out, x: partial(torch.ops.aten.silu.out, x, out=out),
     SWISH_GRADIENT: lambda out, gradient, x: partial(
         torch.ops.aten.silu_backward.grad_input, gradient, x, grad_input=out
+    ),
+    RELU_GRADIENT: lambda out, gradient, result: partial(
+        torch.ops.aten.threshold_backward.grad_input, gradient, result, 0, grad_input=out
     ),
 }
 
@@ -34,7 +38,7 @@ class Program:
         targets: dict[str, np.ndarray] = {}
         for name, array in outputs:
             targets[graph.output(name, array.shape, targets)] = array
-        stages = list(_stages(graph.nodes_for(targets)))
+        stages = list(_stages(fused(graph, targets)))
         # Sessions hold bare addresses, so the arrays have to live as long as the program.
         self._arrays = graph.inputs | _handover_arrays(graph, stages, targets) | targets
         self._calls = [self._call(stage, graph, threads) for stage in stages]
@@ -114,7 +118,7 @@ def _bound_session(
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Between updates Unity needs the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    opsets = [helper.make_opsetid("", _OPSET)]
+    opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(ONNXRUNTIME_DOMAIN, 1)]
     model = helper.make_model(body, opset_imports=opsets, ir_version=_IR_VERSION)
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]

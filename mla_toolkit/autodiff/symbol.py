@@ -152,15 +152,16 @@ class Symbol:
         return self.elementwise("Mul", other, lambda g: g * other, lambda g: g * self)
 
     def __truediv__(self, other: Operand) -> Symbol:
-        return self.elementwise(
-            "Div", other, lambda g: g / other, lambda g: -g * self / (other * other)
+        result = self.elementwise(
+            "Div", other, lambda g: g / other, lambda g: -(g / other * result.detach())
         )
+        return result
 
     def __rtruediv__(self, other: Operand) -> Symbol:
         return self.operand(other) / self
 
     def __neg__(self) -> Symbol:
-        return self.emit("Neg").derives(self, lambda g: -g)
+        return self * -1.0
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -198,6 +199,9 @@ class Symbol:
     def sqrt(self) -> Symbol:
         result = self.emit("Sqrt")
         return result.derives(self, lambda g: 0.5 * g / result)
+
+    def square(self) -> Symbol:
+        return self.emit("Mul", self.name).derives(self, lambda g: self * (2.0 * g))
 
     def abs(self) -> Symbol:
         return self.emit("Abs").derives(self, lambda g: g * self.emit("Sign"))

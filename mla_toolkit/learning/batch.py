@@ -24,6 +24,11 @@ class Batch(Generic[Array]):
     critic_memory: Array | None = None
     sequence_length: int = 1
 
+    def arrays(self) -> list[Array]:
+        """All that a network without memory learns from."""
+        actions = self.continuous, self.discrete, self.legal
+        return [*self.observations, *self.next_observations, *actions, self.done, *self.rewards]
+
     def map(self, convert: Callable[[Array], Other]) -> "Batch[Other]":
         return Batch(
             [convert(sensor) for sensor in self.observations],

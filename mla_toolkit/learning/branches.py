@@ -42,6 +42,16 @@ class BranchLayout:
         """[rows, width] to one [rows, size] for each live branch."""
         return [flat[:, self.columns[branch]] for branch in self.live]
 
+    def by_live_branch(self, flat: np.ndarray, padding: float) -> np.ndarray:
+        """[rows, width] to [rows * live branches, the most choices of any]."""
+        most = max(self.sizes)
+        if min(self.sizes) == most:
+            return flat.reshape(-1, most)
+        padded = np.full((len(flat), len(self.live), most), padding, flat.dtype)
+        for at, branch in enumerate(self.live):
+            padded[:, at, : self.sizes[branch]] = flat[:, self.columns[branch]]
+        return padded.reshape(-1, most)
+
     def pick_live(self, by_branch: Tensor) -> list[Tensor]:
         """[rows, branches] to one [rows, 1] for each live branch."""
         return [by_branch[:, branch : branch + 1] for branch in self.live]

@@ -38,10 +38,16 @@ def dense_hidden(body: NetworkBody, observations: Sequence[Tensor]) -> Tensor:
     return hidden_layers(body)(encode_vectors(body, observations).detach())
 
 
+def has_plain_layers(body: NetworkBody) -> bool:
+    return _special_part(body) is None
+
+
 def obstacle_to_tracing(body: NetworkBody) -> str | None:
     device = next(body.parameters()).device
-    if device.type != "cpu":
-        return f"the device is {device.type}"
+    return _special_part(body) if device.type == "cpu" else f"the device is {device.type}"
+
+
+def _special_part(body: NetworkBody) -> str | None:
     if body.use_lstm:
         return "the network has memory"
     if not all(isinstance(processor, VectorInput) for processor in body.processors):

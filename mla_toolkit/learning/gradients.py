@@ -29,7 +29,7 @@ class Descent(NamedTuple):
     steps: Sequence[tuple[Tensor, Sequence[str]]]  # each loss to descend, and the groups it moves
 
 
-# Each input is an array, or holds arrays and has a `map` over them, as a Batch does.
+# Each input is an array, or holds arrays and has `map` and `arrays`, as a Batch does.
 Objective = Callable[..., Descent]
 
 
@@ -43,7 +43,8 @@ def _converted(inputs: Sequence[Any], convert: Callable[[np.ndarray], Any]) -> l
 
 def _arrays(inputs: Sequence[Any]) -> list[np.ndarray]:
     found: list[np.ndarray] = []
-    _converted(inputs, found.append)
+    for each in inputs:
+        found += [each] if isinstance(each, np.ndarray) else each.arrays()
     return found
 
 
@@ -88,7 +89,7 @@ class TracedGradients:
         is_large = activations >= LARGE_LAYER
         threads = threads if is_large else 1
         # With several threads, torch's and onnxruntime's would take turns at waking up.
-        graph = Graph(torch_swish=is_large and threads == 1)
+        graph = Graph(torch_activations=is_large and threads == 1)
         bound = _converted(example, np.zeros_like)
         self._inputs = _arrays(bound)
         descent: Any = objective(*_converted(bound, lambda array: Symbol.reading(graph, array)))
@@ -109,7 +110,8 @@ class TracedGradients:
     def compute(self, *inputs: Any) -> list[float]:
         """Leave the gradient in the weights' buffer, and return the losses."""
         for bound, array in zip(self._inputs, _arrays(inputs), strict=True):
-            bound[...] = array
+            if bound.size:
+                bound[...] = array
         self._program.run()
         return self._losses.tolist()
 

@@ -1,5 +1,6 @@
 """Choosing actions at a fraction of stock's cost, with stock's actor."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from mla_toolkit.learning.dense import dense_hidden, obstacle_to_tracing
 from mla_toolkit.learning.forward import TracedForward
 from mla_toolkit.learning.gradients import warn_of_fallback
 from mla_toolkit.learning.normalizer import normalizers
-from mla_toolkit.learning.steps import as_float32
+from mla_toolkit.learning.steps import as_float32, surely_sane
 from mla_toolkit.upstream.network_parts import branch_heads, gaussian_head
 
 logger = get_logger(__name__)
@@ -29,6 +30,7 @@ LOG_SIGMA_RANGE = (-20.0, 2.0)  # stock's, which exported models apply too
 _EPSILON = distributions.EPSILON  # PPO's ratios start at 1 only with stock's own formulas
 _PPO_RANGE = 3.0  # PPO and POCA clip actions to this, then divide by it
 _TWO_PI = 2 * math.pi
+_NOTHING_TO_HIDE = contextlib.nullcontext()  # np.errstate costs as much as sampling does
 
 
 def draw_generator() -> np.random.Generator:
@@ -38,7 +40,7 @@ def draw_generator() -> np.random.Generator:
 
 def _finite(array: np.ndarray) -> np.ndarray:
     """An absurd observation gives a neutral action, not a crash. Its step is not learned from."""
-    return array if math.isfinite(array.sum()) else np.nan_to_num(array, posinf=0.0, neginf=0.0)
+    return array if surely_sane(array) else np.nan_to_num(array, posinf=0.0, neginf=0.0)
 
 
 def _entropy(sigma: np.ndarray) -> np.ndarray:
@@ -51,14 +53,17 @@ class _Spread(NamedTuple):
     curvature: np.ndarray  # of the log-probability
     peak: np.ndarray
     entropy: np.ndarray
+    sane: bool
 
 
 @functools.lru_cache(maxsize=16)
+@np.errstate(all="ignore")
 def _fixed_spread(log_sigma: bytes) -> _Spread:
     """PPO's does not depend on the state, and changes only with an update."""
     sigma = np.exp(_finite(np.frombuffer(log_sigma, np.float32)[None]))
     peak = -np.log(sigma + _EPSILON) - 0.5 * math.log(_TWO_PI)
-    return _Spread(sigma, -1 / (2 * sigma * sigma + _EPSILON), peak, _entropy(sigma))
+    curvature = -1 / (2 * sigma * sigma + _EPSILON)
+    return _Spread(sigma, curvature, peak, _entropy(sigma), surely_sane(sigma))
 
 
 class QuickPolicy(TorchPolicy):
@@ -76,6 +81,9 @@ class QuickPolicy(TorchPolicy):
         self._squashed = not self.actor.action_model.clip_action
         self._random = draw_generator()
         self._reported_branches: set[int] = set()
+        self._continuous = int(self.behavior_spec.action_spec.continuous_size)
+        self._log_sigma = None if self._squashed else self._gaussian and self._gaussian.log_sigma
+        self._log_sigma_at: int | None = None
         self._forward = None
         if traced and obstacle_to_tracing(body := self.actor.network_body) is None:
             first, statistics = next(body.parameters()), list(filter(None, normalizers(body)))
@@ -94,10 +102,14 @@ class QuickPolicy(TorchPolicy):
         if self.before_acting:
             self.before_acting(global_agent_ids)
         outputs: dict[str, Any] = {}
-        with np.errstate(all="ignore"):
-            heads = _finite(self._run(decision_requests, global_agent_ids, outputs))
-            raw, sent, continuous_log_p, entropy = self._choose_continuous(heads)
+        heads = self._run(decision_requests, global_agent_ids, outputs)
+        spread = self._spread()
+        usual = surely_sane(heads) and (spread is None or spread.sane)
+        with _NOTHING_TO_HIDE if usual else np.errstate(all="ignore"):
+            heads = heads if usual else _finite(heads)
+            raw, sent, continuous_log_p, entropy = self._choose_continuous(heads, spread)
             discrete, discrete_log_p = self._choose_discrete(heads, decision_requests, entropy)
+        outputs["usual"] = usual  # so no action is NaN
         if not self._squashed:  # SAC learns nothing from the probabilities at acting time
             outputs["log_probs"] = LogProbsTuple(continuous_log_p, discrete_log_p)
         actions = {"action": ActionTuple(raw, discrete), "env_action": ActionTuple(sent, discrete)}
@@ -130,58 +142,70 @@ class QuickPolicy(TorchPolicy):
             return self._heads(hidden).cpu().numpy()
 
     def _choose_continuous(
-        self, heads: np.ndarray
+        self, heads: np.ndarray, spread: _Spread | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
         """The actions as stored and as sent, their log-probabilities, and stock's entropy."""
-        head = self._gaussian
-        if head is None:
+        if not (count := self._continuous):
             nothing = np.zeros((len(heads), 0), np.float32)
             return nothing, nothing, nothing, np.zeros(len(heads), np.float32)
-        count = head.mu.out_features
         mean = np.ascontiguousarray(heads[:, :count])
         if self.network_settings.deterministic:
             noise = np.zeros_like(mean)
         else:
             noise = self._random.standard_normal(mean.shape, dtype=np.float32)
-        if self._squashed:
+        if spread is None:
             sigma = np.exp(heads[:, count : 2 * count].clip(*LOG_SIGMA_RANGE))
             squashed = np.tanh(mean + sigma * noise)
             return squashed, squashed, None, _entropy(sigma)
-        spread = _fixed_spread(head.log_sigma.detach().cpu().numpy().tobytes())
         raw = mean + spread.sigma * noise
         offset = raw - mean
         sent = np.minimum(np.maximum(raw, -_PPO_RANGE), _PPO_RANGE) / _PPO_RANGE  # clip is slower
         log_p = offset * offset * spread.curvature + spread.peak
         return raw, sent, log_p, spread.entropy.repeat(len(mean))
 
+    def _spread(self) -> _Spread | None:
+        """On the CPU, one view serves for as long as the weights stay where they are."""
+        if (parameter := self._log_sigma) is None:
+            return None
+        if parameter.data_ptr() != self._log_sigma_at:
+            self._log_sigma_view = parameter.detach().cpu().numpy()
+            self._log_sigma_at = parameter.data_ptr() if parameter.is_cpu else None
+        return _fixed_spread(self._log_sigma_view.tobytes())
+
     def _choose_discrete(
         self, heads: np.ndarray, requests: DecisionSteps, entropy: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The actions and their log-probabilities. Each branch's entropy is added to `entropy`."""
-        actions = np.zeros((len(heads), len(self._branches)), np.int32)
+        layout, rows = self._layout, len(heads)
+        actions = np.zeros((rows, len(layout.sizes)), np.int32)
         chosen_log_p = np.zeros(actions.shape, np.float32)
-        if not self._branches:
+        legal = self._legal(requests) if layout.sizes else None
+        if not layout.live:
             return actions, chosen_log_p
-        legal, by_choice = self._legal(requests), heads[:, heads.shape[1] - self._layout.width :]
-        for branch in self._layout.live:
-            logits = by_choice[:, self._layout.columns[branch]]
-            if legal is not None:
-                logits = np.where(legal[:, self._layout.columns[branch]], logits, -np.inf)
-            logits = logits - logits.max(axis=1, keepdims=True)
-            p = np.exp(logits)
-            p /= p.sum(axis=1, keepdims=True)
-            if not self.network_settings.deterministic:
-                logits = logits + self._random.gumbel(size=logits.shape)
-            actions[:, branch] = logits.argmax(axis=1)
-            log_p = np.log(p + _EPSILON)
-            chosen_log_p[:, branch] = log_p[np.arange(len(p)), actions[:, branch]]
-            entropy -= (p * log_p).sum(axis=1)
+        by_choice = heads[:, heads.shape[1] - layout.width :]
+        if legal is not None:
+            by_choice = np.where(legal, by_choice, -np.inf)
+        logits = layout.by_live_branch(by_choice, -np.inf)
+        logits = logits - logits.max(axis=1, keepdims=True)
+        p = np.exp(logits)
+        p /= p.sum(axis=1, keepdims=True)
+        if not self.network_settings.deterministic:
+            logits = logits + self._random.gumbel(size=logits.shape)
+        chosen, log_p = logits.argmax(axis=1), np.log(p + _EPSILON)
+        live = slice(None) if len(layout.live) == len(layout.sizes) else layout.live
+        shape = rows, len(layout.live)
+        actions[:, live] = chosen.reshape(shape)
+        chosen_log_p[:, live] = log_p[np.arange(len(p)), chosen].reshape(shape)
+        entropy -= (p * log_p).reshape(rows, shape[1] * p.shape[1]).sum(axis=1)
         return actions, chosen_log_p
 
     def _legal(self, requests: DecisionSteps) -> np.ndarray | None:
         if requests.action_mask is None:
             return None
-        legal = np.logical_not(np.concatenate(requests.action_mask, axis=1))
+        blocked = np.concatenate(requests.action_mask, axis=1)
+        if not np.count_nonzero(blocked):
+            return None
+        legal = np.logical_not(blocked)
         for row, branch in self._layout.open_dead_ends(legal):
             if branch not in self._reported_branches:
                 self._reported_branches.add(branch)

@@ -99,8 +99,11 @@ class Rows:
         taken = rows[: len(steps)]
         self.columns["continuous"][taken] = steps.continuous
         self.columns["discrete"][taken] = steps.discrete
-        self.columns["legal"][taken] = np.packbits(steps.legal, axis=1)
+        self.write_legal(taken, steps.legal)
         self.columns["reward"][taken, 0] = steps.reward
+
+    def write_legal(self, rows: np.ndarray | int, legal: np.ndarray) -> None:
+        self.columns["legal"][rows] = np.packbits(legal, axis=-1)
 
     def _widen(self, name: str) -> None:
         narrow = self.columns[name]

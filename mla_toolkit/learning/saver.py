@@ -4,8 +4,9 @@ import contextlib
 import io
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attr
 import torch
@@ -34,6 +35,7 @@ from mla_toolkit.runs.layout import BehaviorFolder
 from mla_toolkit.runs.reader import exported_step
 from mla_toolkit.runs.status import records_of
 from mla_toolkit.specs import BehaviorSpec
+from mla_toolkit.upstream.logs import ROUTINE
 from mla_toolkit.upstream.specs import from_mlagents
 
 logger = get_logger(__name__)
@@ -46,6 +48,12 @@ class Restored:
     path: Path
     resumed: bool  # or only initialized from
     keys: frozenset[str]
+
+
+class _Start(NamedTuple):
+    path: Path
+    state: State
+    resumed: bool
 
 
 def remove_partial_files(folder: Path) -> None:
@@ -68,18 +76,34 @@ class SafeModelSaver(TorchModelSaver):
         self.true_images = False
         self.exported_step: int | None = None  # the step of which every file is on disk
 
+    @cached_property
+    def _start(self) -> _Start | None:
+        if self.load and (found := restoring.newest_intact(self.folder)):
+            return _Start(*found, resumed=True)
+        if self.initialize_path is None:
+            return None
+        path = Path(self.initialize_path)
+        return _Start(path, restoring.read_intact(path), resumed=False)
+
+    def starting_point(self) -> Restored | None:
+        """What `initialize_or_load` is going to load."""
+        start = self._start
+        return start and Restored(start.path, start.resumed, frozenset(start.state))
+
     def initialize_or_load(self, policy: None = None) -> None:
         self.ready = False
-        found = restoring.newest_intact(self.folder) if self.load else None
-        if found:
-            self._resume(*found)
-        elif self.initialize_path is not None:
-            self._initialize(Path(self.initialize_path))
+        start, self.restored = self._start, self.starting_point()
+        del self._start  # it holds a whole checkpoint
+        if start and start.resumed:
+            self._resume(start.path, start.state)
+        elif start:
+            restoring.initialize(self.modules, self._spec, start.state, start.path)
+            logger.info(f"Initialized from {start.path}. Starting training from step 0.")
         elif self.load and not self.training:
             raise CheckpointError(
                 f"{self.folder.path} has no checkpoint to play.", "Train it before --inference."
             )
-        if self.load and not found:
+        if self.load and not (start and start.resumed):
             logger.warning(
                 f"{self.folder.path} has no checkpoint yet, so {self.folder.behavior} starts from"
                 " step 0."
@@ -135,7 +159,10 @@ class SafeModelSaver(TorchModelSaver):
         else:
             model, final = exported, attr.evolve(record, file_path=str(folder.latest_model))
             ModelCheckpointManager.track_final_checkpoint(folder.behavior, final)
-            logger.info(f"Exported and verified {numbered}, and copied it to {folder.latest_model}")
+            logger.info(
+                f"Exported and verified {numbered}, and copied it to {folder.latest_model}",
+                extra=ROUTINE,
+            )
         self._record(record)
         return model
 
@@ -166,18 +193,11 @@ class SafeModelSaver(TorchModelSaver):
             )
         names = self.modules if self.training else (POLICY, restoring.STEP)
         restoring.resume({name: self.modules[name] for name in names}, self._spec, state, path)
-        self.restored = Restored(path, True, frozenset(state))
         if path == self.folder.latest_checkpoint:
             self.exported_step = exported_step(self.folder)
         if self.initialize_path is not None:
             logger.info(f"Ignoring init_path {self.initialize_path}, since the run is resumed.")
         logger.info(f"Resuming training from step {self.policy.get_current_step()} of {path}.")
-
-    def _initialize(self, path: Path) -> None:
-        state = restoring.read_intact(path)
-        restoring.initialize(self.modules, self._spec, state, path)
-        self.restored = Restored(path, False, frozenset(state))
-        logger.info(f"Initialized from {path}. Starting training from step 0.")
 
     def _export(self, state: State, path: Path) -> bytes:
         options: dict[str, Any] = {"barracuda": self.barracuda, "source": self.source}

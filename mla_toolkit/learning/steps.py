@@ -17,6 +17,11 @@ def bad_values(values: np.ndarray) -> np.ndarray:
     return ~(np.abs(values) <= LARGEST_SANE)  # no comparison holds for NaN
 
 
+def surely_sane(values: np.ndarray) -> bool:
+    """Far quicker than `bad_values`, which still has to be asked where this is false."""
+    return float(np.vdot(values, values)) < LARGEST_SANE**2 / 2
+
+
 def as_float32(values: Sequence[object] | np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):  # what overflows is dropped later, as infinite
         return np.asarray(values, dtype=np.float32)

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from mlagents.torch_utils import default_device, torch
 from mlagents.trainers.trainer import Trainer
@@ -41,8 +41,11 @@ class ThreadFailure:
 class TrainerThread:
     """Sleeps until there are trajectories, where stock's thread spins."""
 
-    def __init__(self, trainer: Trainer, failure: ThreadFailure) -> None:
+    def __init__(
+        self, trainer: Trainer, failure: ThreadFailure, owes_updates: Callable[[], bool]
+    ) -> None:
         self._trainer = trainer
+        self._owes_updates = owes_updates
         self._failure = failure
         self._work = threading.Event()
         self._advanced = threading.Event()
@@ -72,5 +75,7 @@ class TrainerThread:
             with self._failure.caught():
                 self._trainer.advance()
             self._advanced.set()
+            if self._owes_updates():
+                self._work.set()
             if self._stopping:
                 return

@@ -1,7 +1,6 @@
 """The base of every trainer of ours: saving, the best model, teams, and a failure on its thread."""
 
 import contextlib
-import math
 import threading
 import time
 from collections import deque
@@ -50,7 +49,8 @@ class SafeTrainer(RLTrainer):
     """Put this in front of one of stock's trainers: `class Safe(SafeTrainer, PPOTrainer)`."""
 
     model_saver: SafeModelSaver
-    longest_wait = math.inf  # seconds of updates, after which the rest may wait for the next turn
+    longest_wait = 0.8  # seconds of updates, after which the rest may wait for the next turn
+    launcher_awaits_updates = False  # it gives turns for those that are owed after the last step
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -11,7 +11,7 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.learning.steps import LARGEST_SANE, Steps, bad_values
+from mla_toolkit.learning.steps import LARGEST_SANE, Steps, bad_values, surely_sane
 from mla_toolkit.plain_text import one_line
 
 logger = get_logger(__name__)
@@ -57,9 +57,7 @@ class ValueGuard:
         """Report the bad values in `steps`. They become 0, so the agent can act."""
         self._seen += len(steps)
         rewards = steps.reward.tolist() + steps.group_reward.tolist()
-        if all(abs(reward) <= LARGEST_SANE for reward in rewards) and all(
-            np.abs(values).max(initial=0) <= LARGEST_SANE for values in steps.obs
-        ):
+        if sum(map(abs, rewards)) <= LARGEST_SANE and all(map(surely_sane, steps.obs)):
             return _NONE
         in_sensors = self._in_sensors(steps.obs)
         in_rewards = _in_rewards(

@@ -1,7 +1,7 @@
 """All trained weights in one buffer, so that checking and stepping them takes one call each."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -56,6 +56,11 @@ class Group:
         if norm > max_norm:
             self.gradient.mul_(max_norm / norm)
 
+    def scale_moments(self, factor: float) -> None:
+        """As if all gradients so far had been multiplied by `factor`."""
+        self.first_moment.mul_(factor)
+        self.second_moment.mul_(factor * factor)
+
     def _moments(self) -> dict[int, dict[str, Tensor]]:
         first = _views(self.first_moment, self.parameters)
         second = _views(self.second_moment, self.parameters)
@@ -100,18 +105,10 @@ class Weights:
         sizes = [_padded_size(filter(_is_trained, parameters)) for parameters in lists]
         buffers = torch.zeros(4, sum(sizes), device=next(p for each in lists for p in each).device)
         self.gradient = buffers[1]
-        self._steps = torch.zeros(len(lists), device=buffers.device)
-        groups = map(Group, lists, buffers.split(sizes, 1), self._steps)
+        steps = torch.zeros(len(lists), device=buffers.device)
+        groups = map(Group, lists, buffers.split(sizes, 1), steps)
         self.groups = dict(zip(listed, groups, strict=True))
-        stepped = [group for group in self.groups.values() if group.parameters]
-        self._adam_tensors = (
-            [group.values for group in stepped],
-            [group.gradient for group in stepped],
-            [group.first_moment for group in stepped],
-            [group.second_moment for group in stepped],
-            list[Tensor](),
-            [group.steps for group in stepped],
-        )
+        self._adam_steps: dict[tuple[str, ...], Callable[[float], None]] = {}
 
     def __getitem__(self, name: str) -> Group:
         return self.groups[name]
@@ -126,7 +123,20 @@ class Weights:
         """Adam squares the gradient, so the square has to be finite too."""
         return math.isfinite(torch.dot(self.gradient, self.gradient).item())
 
-    def step(self, learning_rate: float) -> None:
-        for group in self.groups.values():
-            group.learning_rate = learning_rate
-        adam_step(self._adam_tensors, self._steps, learning_rate)
+    def step(self, learning_rate: float, *names: str) -> None:
+        """Move these groups, or else all."""
+        for name in names or self.groups:
+            self.groups[name].learning_rate = learning_rate
+        if names not in self._adam_steps:
+            groups = (self.groups[name] for name in names or self.groups)
+            stepped = [group for group in groups if group.parameters]
+            tensors: tuple[list[Tensor], ...] = (
+                [group.values for group in stepped],
+                [group.gradient for group in stepped],
+                [group.first_moment for group in stepped],
+                [group.second_moment for group in stepped],
+                [],
+                [group.steps for group in stepped],
+            )
+            self._adam_steps[names] = adam_step(tensors)
+        self._adam_steps[names](learning_rate)

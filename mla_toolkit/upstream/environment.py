@@ -21,6 +21,7 @@ from mlagents_envs.side_channel import SideChannel
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.upstream.action_bytes import action_bytes
+from mla_toolkit.upstream.lean_messages import agent_infos
 
 Steps = tuple[DecisionSteps, TerminalSteps]
 
@@ -95,16 +96,19 @@ class OpenEnvironment(environment.UnityEnvironment):
 
     def _update_state(self, output: UnityRLOutputProto) -> None:
         self.step_number += 1
-        infos = output.agentInfos
+        infos = agent_infos(output)
         for name in self._env_specs:
-            self._env_state[name] = self.read_steps(name, infos[name].value)
+            self._env_state[name] = self.read_steps(name, infos.get(name, ()))
         self.read_side_channels(output.side_channel)
 
     def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> UnityInputProto:
-        message = super()._generate_step_input({})
+        message = UnityInputProto()
+        step = message.rl_input  # whose command is to step unless it is set
+        step.side_channel = bytes(self._side_channel_manager.generate_side_channel_messages())
         for name, actions in vector_action.items():
-            rows = self.action_rows.get(name, slice(None))
-            if len(continuous := actions.continuous[rows]):
-                listed = message.rl_input.agent_actions[name]
-                listed.MergeFromString(action_bytes(continuous, actions.discrete[rows]))
+            continuous, discrete = actions.continuous, actions.discrete
+            if (rows := self.action_rows.get(name)) is not None:
+                continuous, discrete = continuous[rows], discrete[rows]
+            if len(continuous):
+                step.agent_actions[name].MergeFromString(action_bytes(continuous, discrete))
         return message

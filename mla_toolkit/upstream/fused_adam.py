@@ -1,6 +1,6 @@
 """Adam's kernel itself. Torch's public wrapper around it takes longer than a small step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,10 +13,16 @@ _OPTIONS: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": EPSILON
 _OPTIONS |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 
-def adam_step(tensors: Sequence[list[Tensor]], all_steps: Tensor, learning_rate: float) -> None:
-    """`tensors` are the six lists that torch's `adam` takes. The last has views of `all_steps`."""
-    if HAS_FUSED_ADAM and (all_steps.is_cpu or all_steps.is_cuda):
-        all_steps.add_(1)
-        torch._fused_adam_(*tensors, lr=learning_rate, **_OPTIONS)
-    else:
-        adam(*tensors, lr=learning_rate, **_OPTIONS)  # type: ignore[arg-type]
+def adam_step(tensors: Sequence[list[Tensor]]) -> Callable[[float], None]:
+    """A step at a given learning rate. `tensors` are the six lists that torch's `adam` takes."""
+    steps = tensors[-1]
+    if not (HAS_FUSED_ADAM and steps and (steps[0].is_cpu or steps[0].is_cuda)):
+        return lambda rate: adam(*tensors, lr=rate, **_OPTIONS)  # type: ignore[arg-type]
+    counts = [count.numpy() if count.is_cpu else count for count in steps]  # numpy adds sooner
+
+    def step(rate: float) -> None:
+        for count in counts:
+            count[()] += 1
+        torch._fused_adam_(*tensors, lr=rate, **_OPTIONS)
+
+    return step

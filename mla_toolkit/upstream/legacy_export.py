@@ -18,6 +18,7 @@ from packaging.version import Version
 
 from mla_toolkit.dependencies import TESTED_TORCH
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.upstream.logs import ROUTINE
 from mla_toolkit.upstream.overlay import Overlay
 
 logger = get_logger(__name__)
@@ -68,7 +69,8 @@ def install() -> None:
     def announce_once() -> None:
         logger.info(
             "mla-toolkit: exporting with torch's TorchScript exporter, since mlagents cannot"
-            f" use the default one of torch {torch.__version__}."
+            f" use the default one of torch {torch.__version__}.",
+            extra=ROUTINE,
         )
 
     def export(*args: Any, **kwargs: Any) -> Any:

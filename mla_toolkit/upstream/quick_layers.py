@@ -10,20 +10,9 @@ from mlagents.trainers.torch_entities.distributions import (
 from mlagents.trainers.torch_entities.layers import Swish
 from torch import Tensor, nn
 
+from mla_toolkit.upstream import onednn
+
 _FEW_GOALS = 16
-PREFERS_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
-LARGE_PRODUCT = 1 << 23  # multiplications from which oneDNN makes up for converting to its tensors
-
-
-class _OneDnnLinear(nn.Linear):
-    """Torch multiplies matrices with MKL, which runs at half of oneDNN's rate on AMD processors."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        # oneDNN compiles a kernel for each shape, and only in updates do shapes repeat.
-        learning = isinstance(inputs, Tensor) and torch.is_grad_enabled()
-        if learning and inputs.is_cpu and inputs.numel() * self.out_features >= LARGE_PRODUCT:
-            return super().forward(inputs.to_mkldnn()).to_dense()
-        return super().forward(inputs)
 
 
 class _GatheringCategorical(CategoricalDistInstance):
@@ -66,8 +55,8 @@ def quicken(network: nn.Module) -> None:
                 layer.__class__ = _SharingHyperNetwork
             elif isinstance(layer, MultiCategoricalDistribution):
                 layer.__class__ = _GatheringBranches
-            elif type(layer) is nn.Linear and PREFERS_ONEDNN:
-                layer.__class__ = _OneDnnLinear
+            elif type(layer) is nn.Linear and onednn.is_usable():
+                layer.__class__ = onednn.Linear
 
 
 def keep_freed_memory() -> None:

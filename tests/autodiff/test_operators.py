@@ -19,14 +19,14 @@ matrices = array_shapes(min_dims=2, max_dims=2, max_side=5)
 few = settings(max_examples=15)
 
 
-def agree(function, *shapes, layer=None, torch_swish=False):
+def agree(function, *shapes, layer=None, torch_activations=False):
     """The value, and the gradients of a weighted sum of it and of its plain mean."""
     random = np.random.default_rng(0)
 
     def draw(shape):  # on a coarse grid, for ties
         return np.array(random.integers(-4, 5, shape) / 2, np.float32)
 
-    arrays, graph = [draw(shape) for shape in shapes], Graph(torch_swish)
+    arrays, graph = [draw(shape) for shape in shapes], Graph(torch_activations)
     tensors = [torch.tensor(array, requires_grad=True) for array in arrays]
     symbols = [Symbol.reading(graph, array) for array in arrays]
     traced, plain = function(*symbols), function(*tensors)
@@ -78,6 +78,9 @@ UNARY = {
     "identity": lambda x: x * 1.0,
     "new_tensor": lambda x: x * x.new_tensor(2.0),
     "silu": functional.silu,
+    "relu": torch.relu,
+    "square": lambda x: x.square(),
+    "factors": lambda x: -(x * 2.0 * 3.0) * 0.25 + x * 2.0,
 }
 BINARY = {
     "add": lambda x, y: x + y,
@@ -91,8 +94,8 @@ BINARY = {
 @pytest.mark.parametrize("name", UNARY)
 @few
 @given(shapes, st.booleans())
-def test_operators_of_one_tensor(name, shape, torch_swish):
-    agree(UNARY[name], shape, torch_swish=torch_swish)
+def test_operators_of_one_tensor(name, shape, torch_activations):
+    agree(UNARY[name], shape, torch_activations=torch_activations)
     agree(without_gradient(UNARY[name]), shape)
 
 
@@ -148,7 +151,7 @@ def test_every_operator_is_among_those_above():
     public = {name for name in vars(Symbol) if not name.startswith("_")}
     assert public - own - {"reading", "elementwise"} <= UNARY.keys()
     named = {function.__name__ for function in TORCH_FUNCTIONS}
-    assert named == {"silu", "minimum", "log_softmax", "cat", "linear"}
+    assert named == {"silu", "relu", "minimum", "log_softmax", "cat", "linear"}
 
 
 def add_in_place(x):
@@ -174,7 +177,7 @@ REFUSED = {
     "no bias": lambda x: functional.linear(x, WEIGHT),
     "joining rows": lambda x: torch.cat([x, x]),
     "arithmetic on truth values": lambda x: x.eq(x) * 2.0,
-    "an unknown function": torch.relu,
+    "an unknown function": torch.erf,
     "a loss that is no number": lambda x: differentiate(x, [x]),
 }
 

@@ -13,6 +13,7 @@ from mlagents.trainers.stats import StatsReporter
 
 from mla_toolkit.learning import gradients
 from mla_toolkit.learning.gradients import TracedGradients
+from mla_toolkit.runs.tags import TIME_LIMIT
 from mla_toolkit.unity.demo import read_demo
 from mla_toolkit.upstream.run_state import fresh_run_state
 from tests.ppo.support import make_trainer, play
@@ -63,7 +64,8 @@ def compare(folder, spec, kind, group=0, updates=2, **options):
             )
             same_draws(ours._update_policy, stock._update_policy)
         said, expected = (StatsReporter.stats_dict[name] for name in ("ours", "stock"))
-        assert said.keys() - {"Policy/Entropy", "Environment/Episode Length"} == expected.keys()
+        of_the_collector = {"Policy/Entropy", "Environment/Episode Length", TIME_LIMIT}
+        assert said.keys() - of_the_collector == expected.keys()
         for name, values in expected.items():
             np.testing.assert_allclose(said[name], values, rtol=1e-4, atol=1e-4, err_msg=name)
         learned, wanted = tensors(ours), tensors(stock)

@@ -20,13 +20,15 @@ def test_stock_still_calls_what_we_override(name):
     assert f"self.{name}(" in inspect.getsource(environment.UnityEnvironment)
 
 
-def test_actions_are_sent_as_stock_sends_them():
+@pytest.mark.parametrize("asked", [True, False])
+def test_actions_are_sent_as_stock_sends_them(asked):
     with open_mock("hybrid") as mock:
         mock.reset()
         values = np.arange(4).reshape(4, 1)
-        actions = {"Agent?team=0": ActionTuple(values / 7, values % 3)}
+        actions = {"Agent?team=0": ActionTuple(values / 7, values % 3)} if asked else {}
         stock = environment.UnityEnvironment._generate_step_input(mock, actions)
-        assert mock._generate_step_input(actions) == stock
+        ours = mock._generate_step_input(actions)
+        assert ours == stock and ours.HasField("rl_input")  # without it, Unity would quit
 
 
 def test_nobody_is_told_to_press_play_for_a_mock(caplog):

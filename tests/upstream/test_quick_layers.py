@@ -1,4 +1,6 @@
 import copy
+import math
+import runpy
 
 import pytest
 import torch
@@ -6,7 +8,7 @@ from mlagents.trainers.settings import EncoderType, NetworkSettings
 from mlagents.trainers.torch_entities.networks import NetworkBody, SimpleActor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mla_toolkit.upstream import quick_layers
+from mla_toolkit.upstream import onednn
 from mla_toolkit.upstream.quick_layers import quicken
 from mla_toolkit.upstream.specs import to_mlagents
 from tests.sac.support import spec_of
@@ -24,7 +26,7 @@ from tests.sac.support import spec_of
 def test_outputs_gradients_and_keys_are_stock_s(
     encoder, goal, distinct_goals, large_product, monkeypatch
 ):
-    monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", large_product)
+    monkeypatch.setattr(onednn, "LARGE_PRODUCT", large_product)
     torch.manual_seed(0)
     side = 36 if encoder is EncoderType.NATURE_CNN else 20
     shapes = [(1, side, side), (2,)]
@@ -79,13 +81,27 @@ def test_log_probabilities_are_stock_s_without_a_square_of_the_batch(rows, branc
     assert rows == 1 or largest[1] < rows**2 <= largest[0]
 
 
-@pytest.mark.skipif(not quick_layers.PREFERS_ONEDNN, reason="torch has no MKL and oneDNN here")
-@pytest.mark.parametrize(
-    ("rows", "learning", "expected"), [(512, True, True), (511, True, False), (512, False, False)]
+@pytest.mark.skipif(
+    not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()),
+    reason="torch has no MKL and oneDNN here",
 )
-def test_only_the_large_products_of_updates_go_to_onednn(rows, learning, expected):
-    network = torch.nn.Sequential(torch.nn.Linear(128, 128))
-    quicken(network)
+@pytest.mark.parametrize("learning", [True, False])
+@pytest.mark.parametrize(("rows", "expected"), [(512, True), (513, True), (511, False)])
+def test_only_large_products_go_to_onednn(monkeypatch, rows, learning, expected):
+    """It also fails if torch has moved that kernel."""
+    monkeypatch.setattr(onednn, "LARGE_PRODUCT", 512 * 128 * 128)
+    stock = torch.nn.Sequential(torch.nn.Linear(128, 128))
+    quick, inputs = copy.deepcopy(stock), torch.rand(rows, 128)
+    quicken(quick)
     with torch.set_grad_enabled(learning), torch.profiler.profile() as profile:
-        network(torch.rand(rows, 128))
-    assert ("aten::mkldnn_linear" in {event.name for event in profile.events()}) == expected
+        outputs = quick(inputs)
+    assert ("mkldnn::_linear_pointwise" in {event.name for event in profile.events()}) == expected
+    torch.testing.assert_close(outputs, stock(inputs))
+
+
+@pytest.mark.parametrize(
+    ("width", "threshold"), [("AVX512", 512 * 128 * 128), ("AVX2", math.inf), ("DEFAULT", math.inf)]
+)
+def test_onednn_is_left_to_the_processors_on_which_it_pays(monkeypatch, width, threshold):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: width)
+    assert runpy.run_path(onednn.__file__)["LARGE_PRODUCT"] == threshold

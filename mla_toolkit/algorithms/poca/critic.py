@@ -14,24 +14,25 @@ from mla_toolkit.upstream.network_parts import most_agents
 _ABSENT = -1e6  # stock's
 
 
-class Passes(NamedTuple):
-    value: Tensor  # from what every member sees
-    baseline: Tensor  # from that and the mates' actions, without the agent's own
+class Group(NamedTuple):
+    """What the critic takes in. The middle two are [rows, mates, values]."""
+
+    own: Tensor  # the agent's encoded sensors
+    seen: Tensor  # each mate's
+    acting: Tensor  # those, and its actions
+    present: Tensor  # [rows, mates]
     headcount: Tensor  # [rows, 1], in [-1, 1]
 
 
-def group_passes(
+def encode_group(
     body: Any,
     layout: BranchLayout,
     observations: Sequence[Tensor],
     mates: Sequence[Tensor],
     present: Tensor,
-) -> Passes:
-    """Up to the memory. `mates` has their sensors and actions, and `present` is [rows, mates]."""
-    rows, count = present.shape
-    own = body.observation_encoder(observations)
-    itself = _entities(body, body.obs_encoder, own, rows)
-    members = torch.cat([present.new_ones(rows, 1), present], dim=1)
+) -> Group:
+    """`mates` has their sensors and actions, each [rows * mates, ...]."""
+    (rows, count), own = present.shape, body.observation_encoder(observations)
     if count:
         *sensors, continuous, discrete = mates
         seen = body.observation_encoder(sensors)
@@ -40,35 +41,79 @@ def group_passes(
             for branch, size in enumerate(layout.sizes)
         ]
         acting = torch.cat([seen, continuous, *choices], dim=1)
-        value, baseline = (
-            _pooled(body, itself, _entities(body, encoder, inputs, rows), members)
-            for encoder, inputs in ((body.obs_encoder, seen), (body.obs_action_encoder, acting))
-        )
+        seen, acting = seen.view(rows, count, -1), acting.view(rows, count, -1)
     else:
-        value = baseline = _pooled(body, itself, [part[:, :0] for part in itself], members)
-    headcount, most = members.sum(dim=1, keepdim=True), most_agents(body)
+        encoders = body.obs_encoder, body.obs_action_encoder
+        seen, acting = (own.new_zeros(rows, 0, int(each.entity_size)) for each in encoders)
+    headcount, most = present.sum(dim=1, keepdim=True) + 1, most_agents(body)
     most.fill_(max(int(most), int(headcount.max())))
-    return Passes(value, baseline, headcount * (2.0 / int(most)) - 1)
+    return Group(own, seen, acting, present, headcount * (2.0 / int(most)) - 1)
 
 
-def _entities(body: Any, encoder: Any, inputs: Tensor, rows: int) -> list[Tensor]:
-    """Their embeddings, queries, keys and values, each [rows, entities, units]."""
-    attention, embedded = body.self_attn, _standardized(encoder.self_ent_encoder(inputs))
-    projected = (layer(embedded) for layer in (attention.fc_q, attention.fc_k, attention.fc_v))
-    return [part.view(rows, -1, body.h_size) for part in (embedded, *projected)]
+def end_to_end(groups: Sequence[Group]) -> Group:
+    most = max(group.present.shape[1] for group in groups)
+
+    def widened(part: Tensor) -> Tensor:
+        margins = (0, 0) * (part.dim() - 2) + (0, most - part.shape[1])
+        return functional.pad(part, margins) if margins[-1] else part
+
+    parts = ((own, *map(widened, of_mates), count) for own, *of_mates, count in groups)
+    return Group(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def _pooled(body: Any, itself: list[Tensor], others: list[Tensor], members: Tensor) -> Tensor:
-    (rows, count), attention = members.shape, body.self_attn
-    embedded, *projected = (torch.cat(pair, dim=1) for pair in zip(itself, others, strict=True))
-    heads = attention.attention.n_heads
-    query, key, value = (part.view(rows, count, heads, -1).transpose(1, 2) for part in projected)
-    scores = query @ key.transpose(2, 3) * body.h_size**-0.5
-    attended = (scores + (1 - members[:, None, None]) * _ABSENT).softmax(dim=3) @ value
-    mixed = attention.fc_out(attended.transpose(1, 2).reshape(rows * count, -1))
-    outputs = _standardized(mixed.view(embedded.shape) + embedded)
-    shares = members / (members.sum(dim=1, keepdim=True) + attention.EPSILON)
-    return body.linear_encoder((outputs * shares[..., None]).sum(dim=1))
+def group_passes(body: Any, group: Group) -> list[Tensor]:
+    """Up to the memory: the value's pass, from what every member sees, and the baseline's, from
+    that and the mates' actions."""
+    rows, count = group.present.shape
+    itself = _Entities.of(body, body.obs_encoder, group.own[None])
+    if not count:
+        return [_pooled(body, itself.embedded, itself.value, group.present.new_ones(1, rows))] * 2
+    members, passes = functional.pad(group.present, (1, 0), value=1.0).t(), []
+    key_layer, encoders = body.self_attn.fc_k, (body.obs_encoder, body.obs_action_encoder)
+    for encoder, inputs in zip(encoders, (group.seen, group.acting), strict=True):
+        mates = _Entities.of(body, encoder, inputs.transpose(0, 1))
+        # Softmax ignores what all keys share, so each is taken less the agent's own.
+        keys = _each(key_layer, mates.embedded - itself.embedded) - key_layer.bias
+        embedded, queries, values = map(torch.cat, zip(itself, mates, strict=True))
+        attended = _attended(body, queries, keys, values, group.present)
+        passes.append(_pooled(body, embedded, attended, members))
+    return passes
+
+
+class _Entities(NamedTuple):
+    """Each is [entities, rows, units]. In that order, attention reads them without a copy."""
+
+    embedded: Tensor
+    query: Tensor
+    value: Tensor
+
+    @classmethod
+    def of(cls, body: Any, encoder: Any, inputs: Tensor) -> "_Entities":
+        attention, embedded = body.self_attn, _standardized(_each(encoder.self_ent_encoder, inputs))
+        return cls(embedded, _each(attention.fc_q, embedded), _each(attention.fc_v, embedded))
+
+
+def _each(layer: Any, entities: Tensor) -> Tensor:
+    return layer(entities.flatten(0, 1)).unflatten(0, entities.shape[:2])  # type: ignore[no-any-return]
+
+
+def _attended(body: Any, queries: Tensor, keys: Tensor, values: Tensor, present: Tensor) -> Tensor:
+    """`keys` and `present` are the mates'. The agent's own score is 0."""
+    heads = body.self_attn.attention.n_heads
+    query, key, value = (
+        part.view(len(part), len(present) * heads, -1).transpose(0, 1)
+        for part in (queries, keys, values)
+    )
+    absent = (1 - present).repeat_interleave(heads, dim=0)[:, None] * _ABSENT
+    scores = functional.pad(query @ key.transpose(1, 2) * body.h_size**-0.5 + absent, (1, 0))
+    return (scores.softmax(dim=2) @ value).transpose(0, 1).reshape(values.shape)
+
+
+def _pooled(body: Any, embedded: Tensor, attended: Tensor, members: Tensor) -> Tensor:
+    attention = body.self_attn
+    outputs = _standardized(_each(attention.fc_out, attended) + embedded)
+    shares = members / (members.sum(dim=0) + attention.EPSILON)
+    return body.linear_encoder((outputs * shares[..., None]).sum(dim=0))
 
 
 def _standardized(values: Tensor) -> Tensor:

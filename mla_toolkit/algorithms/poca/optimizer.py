@@ -1,5 +1,6 @@
 """POCA's update: PPO's, with a critic that sees the whole group and gives each agent a baseline."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from mlagents.trainers.poca.optimizer_torch import TorchPOCAOptimizer
 from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
-from mla_toolkit.algorithms.poca.critic import group_passes
+from mla_toolkit.algorithms.poca.critic import Group, encode_group, end_to_end, group_passes
 from mla_toolkit.algorithms.ppo.buffer import Minibatch
 from mla_toolkit.algorithms.ppo.estimates import (
     Estimates,
@@ -43,9 +44,8 @@ class GroupObjective(Objective):
         self, actor_hidden: Tensor, batch: Minibatch, epsilon: Tensor
     ) -> tuple[Tensor, list[Tensor]]:
         body, named = self.critic.network_body, batch.named
-        *passes, headcount = group_passes(
-            body, self.layout, batch.observations, batch.mates, named["present"]
-        )
+        group = encode_group(body, self.layout, batch.observations, batch.mates, named["present"])
+        passes, headcount = group_passes(body, group), group.headcount
         if body.use_lstm:
             passes = [
                 body.lstm(each.view(-1, self.sequence_length, body.h_size), named[name])[0]
@@ -67,8 +67,6 @@ class GroupObjective(Objective):
 
 
 class GroupEstimator(Estimator):
-    _dense = False
-
     def __init__(self, critic: Any, statistics: Statistics, sequence_length: int) -> None:
         super().__init__(critic, statistics, sequence_length)
         body = self._body
@@ -76,22 +74,29 @@ class GroupEstimator(Estimator):
         # Stock never clears these.
         self._recalls = [Recall(body.lstm, sequence_length) for _ in _MEMORIES if body.use_lstm]
 
-    def _estimate(self, rollout: Rollout) -> Estimates:
-        steps, mates, present = len(rollout), [], np.zeros((len(rollout) + 1, 0), np.float32)
+    @torch.no_grad()
+    def look(self, rollout: Rollout) -> Group:
+        mates, present = [], np.zeros((len(rollout) + 1, 0), np.float32)
         if rollout.mates:
             table, rows = rollout.mates.table, rollout.mates.rows
             present = (rows != NO_MATE).astype(np.float32)
             columns = (*table.observations, table.continuous, table.discrete)
             mates = [column[rows.ravel()] for column in columns]
         inputs = as_tensors(rollout.observations), as_tensors(mates), *as_tensors([present])
-        *passes, headcount = group_passes(self._body, self._layout, *inputs)  # type: ignore[arg-type]
-        memories = {}
+        return encode_group(self._body, self._layout, *inputs)  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def finish(self, seen: Sequence[Group]) -> Estimates:
+        group, rows = end_to_end(seen), [len(each.own) for each in seen]
+        passes, memories = group_passes(self._body, group), {}
         for at, recall in enumerate(self._recalls):
-            passes[at], memories[_MEMORIES[at]] = recall.follow(passes[at], steps)
+            followed = [recall.follow(each, len(each) - 1) for each in passes[at].split(rows)]
+            outputs, starts = zip(*followed, strict=True)
+            passes[at], memories[_MEMORIES[at]] = torch.cat(outputs), np.concatenate(starts)
         values, baselines = (
-            head_values(self._critic, torch.cat([each, headcount], dim=1)) for each in passes
+            head_values(self._critic, torch.cat([each, group.headcount], dim=1)) for each in passes
         )
-        return Estimates(values, baselines[:steps], memories)
+        return Estimates(values, np.delete(baselines, np.cumsum(rows) - 1, axis=0), memories)
 
 
 class POCAOptimizer(PPOOptimizer):

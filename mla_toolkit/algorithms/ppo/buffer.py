@@ -27,6 +27,10 @@ class Minibatch:
     named: dict[str, Any]
     mates: list[Any] = field(default_factory=list)  # [rows * mates, ...]: sensors, then actions
 
+    def arrays(self) -> list[Any]:
+        actions = self.continuous, self.discrete, self.legal
+        return [*self.observations, *actions, *self.named.values(), *self.mates]
+
     def map(self, convert: Callable[[Any], Any]) -> "Minibatch":
         return Minibatch(
             [convert(sensor) for sensor in self.observations],

@@ -64,7 +64,7 @@ class Estimator:
         self._statistics = statistics
         self._recall = Recall(body.lstm, sequence_length) if body.use_lstm else None
 
-    def look(self, rollout: Rollout) -> Estimates | np.ndarray:
+    def look(self, rollout: Rollout) -> Any:
         if self._dense:  # one pass over many trajectories costs little more than over one
             return self._statistics.normalized(rollout.observations)
         with torch.no_grad():
@@ -75,10 +75,10 @@ class Estimator:
         if self._dense:
             encoded = Encoded(*as_tensors([np.concatenate(seen)]))
             return Estimates(head_values(self._critic, hidden_of(self._body, encoded)))
-        values, baselines, memories = zip(*seen, strict=True)
+        values, _, memories = zip(*seen, strict=True)
         return Estimates(
             np.concatenate(values),
-            None if baselines[0] is None else np.concatenate(baselines),
+            None,
             {name: np.concatenate([each[name] for each in memories]) for name in memories[0] or ()},
         )
 

@@ -16,9 +16,8 @@ _LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 def gaussian_log_probability(action: Tensor, mean: Tensor, sigma: Tensor) -> Tensor:
-    offset = action - mean
     curvature = -1.0 / (2.0 * sigma * sigma + EPSILON)
-    return offset * offset * curvature - ((sigma + EPSILON).log() + _LOG_SQRT_TWO_PI)
+    return (action - mean).square() * curvature - ((sigma + EPSILON).log() + _LOG_SQRT_TWO_PI)
 
 
 def gaussian_entropy(sigma: Tensor) -> Tensor:
@@ -39,8 +38,7 @@ def clipped_gain(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> Tenso
 
 
 def value_loss(estimate: Tensor, target: Tensor, real: Tensor | None) -> Tensor:
-    error = estimate - target
-    return row_mean(error * error, real)
+    return row_mean((estimate - target).square(), real)
 
 
 def discounted_sums(terms: np.ndarray, decay: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mlagents.trainers.torch_entities.networks import ValueNetwork
 from mlagents.trainers.torch_entities.utils import ModelUtils
 
 from mla_toolkit.algorithms.ppo.buffer import Minibatch, RolloutBuffer
-from mla_toolkit.algorithms.ppo.estimates import Estimator
+from mla_toolkit.algorithms.ppo.estimates import Estimates, Estimator
 from mla_toolkit.algorithms.ppo.objective import GROUP, Objective
 from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.cores import idle_cores, torch_threads
@@ -75,6 +76,10 @@ class PPOOptimizer(TorchOptimizer):
         for signal in self.reward_signals.values():
             modules |= signal.get_modules()
         return modules
+
+    def estimate(self, seen: Sequence[Any]) -> Estimates:
+        with torch_threads(self._torch_threads):
+            return self.estimator.finish(seen)
 
     def learn(self, buffer: RolloutBuffer) -> dict[str, float]:
         """A whole update. Returns stock's statistics, without those of skipped minibatches."""

@@ -18,6 +18,7 @@ from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.rollouts import Rollout, rollout_of
 from mla_toolkit.learning.stock_update import quick_policy
 from mla_toolkit.learning.trainer import SafeTrainer
+from mla_toolkit.upstream.logs import ROUTINE
 
 logger = get_logger(__name__)
 
@@ -56,7 +57,9 @@ class OnPolicy(SafeTrainer):
         self._most_waiting = min(_MOST_WAITING_STEPS, _MOST_WAITING_VALUES // step_size)
         self._titles = [signal.name.capitalize() for signal in optimizer.reward_signals.values()]
         if self.is_training:
-            logger.info(f"{self.brain_name}: {optimizer.name} updates on {optimizer.path}.")
+            logger.info(
+                f"{self.brain_name}: {optimizer.name} updates on {optimizer.path}.", extra=ROUTINE
+            )
 
     def _absorb(self, trajectory: Trajectory) -> None:
         RLTrainer._process_trajectory(self, trajectory)
@@ -73,7 +76,8 @@ class OnPolicy(SafeTrainer):
             self.collected_rewards[name][agent] += earned
         self._waiting.append(_Waiting(rollout, rewards, seen))
         self._waiting_steps += self.buffer.padded(len(rollout))
-        if self._waiting_steps >= self._most_waiting:
+        members = 1 + rollout.mates.rows.shape[1] if self.sees_mates and rollout.mates else 1
+        if self._waiting_steps * members >= self._most_waiting:
             self._estimate()
         self._note_group(rollout, agent)
         if rollout.ended:
@@ -97,13 +101,14 @@ class OnPolicy(SafeTrainer):
         batch.done[-1], batch.rewards = rollout.ended, [earned]  # as stock shows it to GAIL
         return np.hstack(reward_signals.rewards(signals, batch))
 
+    @np.errstate(all="ignore")  # values that have blown up are for the update's guard to report
     def _estimate(self) -> None:
         """Move the waiting trajectories into the buffer, with their returns and advantages."""
         if not self._waiting:
             return
         (rollouts, rewards, seen), self._waiting = zip(*self._waiting, strict=True), []
         self._waiting_steps = 0
-        found, signals = self.optimizer.estimator.finish(seen), self.optimizer.reward_signals
+        found, signals = self.optimizer.estimate(seen), self.optimizer.reward_signals
         lengths = np.array(list(map(len, rollouts)))
         last = np.cumsum(lengths) - 1
         rows = np.arange(last[-1] + 1) + np.repeat(np.arange(len(lengths)), lengths)

@@ -27,8 +27,12 @@ from mla_toolkit.unity.live.player_errors import (
     PlayerSilent,
     PlayerThrows,
 )
+from mla_toolkit.upstream.action_bytes import delimited
+from mla_toolkit.upstream.lean_messages import agent_infos, parse_message
 
 FAREWELL = UnityMessageProto(header={"status": GOODBYE}).SerializeToString()
+_OK_HEADER = UnityMessageProto(header={"status": OK}).SerializeToString()
+_INPUT_FIELD = UnityMessageProto.DESCRIPTOR.fields_by_name["unity_input"].number
 
 _GLANCE = 0.2  # seconds between looks at the process; also how soon Windows sees Ctrl-C
 _SECONDS_TO_QUIT = 5.0
@@ -111,9 +115,7 @@ class GrpcLink(Link):
         """Raise if the player is known to be gone."""
 
     def _send(self, inputs: UnityInputProto) -> None:
-        message = UnityMessageProto(unity_input=inputs)
-        message.header.status = OK
-        self._listener.reply(message.SerializeToString())
+        self._listener.reply(_OK_HEADER + delimited(_INPUT_FIELD, inputs.SerializeToString()))
 
     def _receive(self, timeout: float) -> UnityOutputProto:
         data = self._wait(timeout)
@@ -130,7 +132,7 @@ class GrpcLink(Link):
         self._responsive = True
         self.largest_message = max(self.largest_message, len(data))
         try:
-            return UnityMessageProto.FromString(data)
+            return parse_message(data)
         except (DecodeError, UnicodeDecodeError) as error:
             raise MalformedStep(
                 f"What arrived on port {self.port} is not an ML-Agents message.",
@@ -258,4 +260,4 @@ def is_hello(output: UnityOutputProto) -> bool:
 
 
 def _endings(output: UnityOutputProto) -> list[bool]:
-    return [info.done for infos in output.rl_output.agentInfos.values() for info in infos.value]
+    return [info.done for infos in agent_infos(output.rl_output).values() for info in infos]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from mlagents_envs.communicator_objects.observation_pb2 import ObservationProto
 from mlagents_envs.exception import UnityObservationException
 
@@ -18,6 +19,7 @@ from mla_toolkit.config.package_versions import (
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec, Pngs
 from mla_toolkit.unity.image_faults import PNG_CHANNELS, ImageFault, frame_channels, image_fault
 from mla_toolkit.upstream.environment import decode_png
+from mla_toolkit.upstream.lean_messages import Observation, parsed, serialized
 
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"  # the width and the height follow
 _RED_IMAGES = 4  # in which only red is lit, before a sensor is taken for a possible grid
@@ -81,7 +83,7 @@ class SensorReader:
         """Whether it may be a one-channel grid under another name, which we read at a third."""
         return self.may_be_grid and self._red_images >= _RED_IMAGES
 
-    def read_all(self, observations: Sequence[ObservationProto]) -> np.ndarray | None:
+    def read_all(self, observations: Sequence[Observation]) -> np.ndarray | None:
         """Many agents' floats straight from their bytes, or None if they need `read`."""
         if self._frame is None:
             self._frame = self._frame_of(observations[0])
@@ -89,7 +91,7 @@ class SensorReader:
             return None
         head, tail = self._frame
         length = len(head) + 4 * self._size + len(tail)
-        sent = [observation.SerializeToString() for observation in observations]
+        sent = serialized(observations)
         for each in sent:
             if not (len(each) == length and each.startswith(head) and each.endswith(tail)):
                 return None
@@ -99,17 +101,27 @@ class SensorReader:
             floats = floats.reshape(len(sent), -1, self._declared[0]).transpose(0, 2, 1)
         return self.stack(floats)
 
-    def _frame_of(self, observation: ObservationProto) -> tuple[bytes, bytes] | None:
+    def _frame_of(self, sent: Observation) -> tuple[bytes, bytes] | None:
+        try:
+            observation = parsed(sent)
+        except (DecodeError, UnicodeDecodeError):
+            return None
         if observation.compression_type or observation.shape[:] != self._declared:
             return None
         if not len(observation.float_data.data) == self._size > 0:
             return None
-        sent, floats = observation.SerializeToString(), observation.float_data.SerializeToString()
-        end = sent.index(floats) + len(floats)
-        return sent[: end - 4 * self._size], sent[end:]
+        (whole,), floats = serialized([sent]), observation.float_data.SerializeToString()
+        if floats not in whole:  # written in another of protobuf's forms
+            return None
+        end = whole.index(floats) + len(floats)
+        return whole[: end - 4 * self._size], whole[end:]
 
-    def read(self, observation: ObservationProto) -> np.ndarray | list[float]:
+    def read(self, sent: Observation) -> np.ndarray | list[float]:
         """One agent's values, for `stack`."""
+        try:
+            observation = parsed(sent)
+        except (DecodeError, UnicodeDecodeError) as error:
+            raise Misfit("damaged data") from error
         if observation.shape[:] != self._declared:
             raise Misfit(f"shape {observation.shape[:]} instead of {self._declared}")
         if observation.compression_type:

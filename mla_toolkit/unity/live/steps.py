@@ -73,7 +73,7 @@ class StepReader:
         return TerminalSteps(interrupted=interrupted, **self._shared_fields(infos, observations))
 
     def _observations(self, infos: Sequence[AgentInfoProto]) -> list[np.ndarray]:
-        agents, batches = [info.observations for info in infos], []
+        agents, batches = [info.observations[:] for info in infos], []
         for info, sent in zip(infos, agents, strict=True):
             if len(sent) != len(self.sensors):
                 raise self._malformed(info, f"{len(sent)} sensors, not {len(self.sensors)}")
