@@ -1,17 +1,14 @@
 """Milliseconds for one SAC update, sampling included, on one thread: stock, ours and the peers.
 
-python benchmarks/sac_update.py [--peers] [--shapes NAME ...] [--chart FILE.png]
+python benchmarks/sac_update.py [--peers] [--shapes NAME ...]
 
 --peers adds Stable-Baselines3 and SBX. They need a newer numpy than mlagents allows, so the first
 use installs them into an environment of their own, .tools/peers.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import venv
 import warnings
 from functools import partial
 from pathlib import Path
@@ -22,22 +19,19 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import numpy as np
 import psutil
 import torch
-from timing import BATCHED, milliseconds, serve, take_turns
+from timing import BATCHED, peers_python, serve, take_turns
+from whole_command import describe_machine
 
-from mla_toolkit.autodiff.graph import Graph
-from mla_toolkit.autodiff.program import Program
 from mla_toolkit.specs import BehaviorSpec
 from tests.sac.support import OURS, STOCK, make_trainer, spec_of, trajectory, update
 
 ROOT = Path(__file__).resolve().parent.parent
-PEERS = ("stable-baselines3", "sbx-rl")
 
 
 class Shape(NamedTuple):
     spec: BehaviorSpec
     batch: int
     network: dict[str, Any]
-    target: float
     stored: int = 10_240
 
     @property
@@ -51,12 +45,12 @@ def layers(count: int, units: int, **more: Any) -> dict[str, Any]:
 
 LSTM = {"sequence_length": 64, "memory_size": 128}
 SHAPES = {
-    "3DBall": Shape(spec_of(2, (), [(8,)]), 64, layers(2, 64, normalize=True), 15),
-    "Racecar": Shape(spec_of(2, (), [(2,)]), 1024, layers(2, 128), 8),
-    "Walker": Shape(spec_of(39, (), [(243,)]), 1024, layers(3, 256, normalize=True), 2.7),
-    "GridWorld": Shape(spec_of(0, (5,), [(3, 64, 84), (2,)], 1), 128, layers(1, 128), 1.5, 1024),
-    "GridWorld, no goal": Shape(spec_of(0, (5,), [(3, 64, 84)]), 128, layers(1, 128), 1.5, 1024),
-    "Hallway": Shape(spec_of(0, (5,), [(105,), (3,)]), 512, layers(2, 128, memory=LSTM), 1.5),
+    "3DBall": Shape(spec_of(2, (), [(8,)]), 64, layers(2, 64, normalize=True)),
+    "Racecar": Shape(spec_of(2, (), [(2,)]), 1024, layers(2, 128)),
+    "Walker": Shape(spec_of(39, (), [(243,)]), 1024, layers(3, 256, normalize=True)),
+    "GridWorld": Shape(spec_of(0, (5,), [(3, 64, 84), (2,)], 1), 128, layers(1, 128), 1024),
+    "GridWorld, no goal": Shape(spec_of(0, (5,), [(3, 64, 84)]), 128, layers(1, 128), 1024),
+    "Hallway": Shape(spec_of(0, (5,), [(105,), (3,)]), 512, layers(2, 128, memory=LSTM)),
 }
 
 
@@ -88,7 +82,9 @@ def contend(shape: Shape, contender: str) -> None:
             trainer = trainer_for(shape, STOCK, folder)
         else:
             trainer = trainer_for(shape, OURS, folder, tuned_update=contender == "tuned")
-        counts = {contender: 1} | ({"tuned batched": BATCHED} if contender == "tuned" else {})
+        counts = {contender: 1 if contender == "stock" else 2}  # our actor learns at every second
+        if contender == "tuned":
+            counts["tuned batched"] = BATCHED
         serve({name: (partial(update, trainer, count), count) for name, count in counts.items()})
 
 
@@ -105,65 +101,16 @@ def measure(name: str, peers: bool) -> dict[str, float]:
     return take_turns(commands)
 
 
-def best_gigaflops() -> float:
-    """onnxruntime's best rate over square matrices that fit in cache."""
-    rates = []
-    for size in (128, 256, 384) * 3:
-        graph = Graph()
-        left, right, product = (np.ones((size, size), np.float32) for _ in range(3))
-        name = graph.node("Gemm", (graph.input(left), graph.input(right)), product.shape)
-        rates.append(2e-6 * size**3 / milliseconds(Program(graph, [(name, product)], 1).run, 0.5))
-    return max(rates)
-
-
-def megaflops(shape: Shape) -> float:
-    """The matrix products that an update of stock's five networks cannot do without."""
-    (observations,), actions = shape.spec.observations[0].shape, shape.spec.continuous
-    units = shape.network["hidden_units"]
-    inner = (shape.network["num_layers"] - 1) * units
-    # Forward: actor, V, target, and each Q twice. Backward: all but the target. Weights: four.
-    per_unit = 17 * inner + 9 * observations + (8 + 3 * 2) * actions + 14
-    return 2e-6 * shape.batch * units * per_unit
-
-
-def peers_python() -> Path:
-    home = ROOT / ".tools" / "peers"
-    python = home / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    if not python.exists():
-        venv.create(home, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS], check=True)
-    return python
-
-
-def print_table(results: dict[str, dict[str, float]], gigaflops: float) -> None:
+def print_table(results: dict[str, dict[str, float]]) -> None:
     columns = list(dict.fromkeys(column for times in results.values() for column in times))
-    print(f"| Shape | {' | '.join(columns)} | Against stock | Target | Share of floor |")
-    print("|---" * (len(columns) + 4) + "|")
+    print(f"| Shape | {' | '.join(columns)} | Against stock | Against SBX's best |")
+    print("|---" * (len(columns) + 3) + "|")
     for name, times in results.items():
-        shape, ours = SHAPES[name], times.get("tuned", times["plain"])
-        gain = times["stock"] / ours
+        ours = times.get("tuned batched", times["plain"])
         cells = [f"{times[column]:.3g}" if column in times else "" for column in columns]
-        cells += [f"{gain:.1f}×", f"{shape.target}× {'met' if gain >= shape.target else 'MISSED'}"]
-        cells.append(f"{megaflops(shape) / gigaflops / ours:.0%}" if shape.dense else "")
+        peer = min((ms for label, ms in times.items() if label.startswith("SBX")), default=None)
+        cells += [f"{times['stock'] / ours:.1f}×", f"{peer / ours:.2f}×" if peer else ""]
         print(f"| {name} | {' | '.join(cells)} |")
-    print(f"\nThe floor is the update's matrix products at {gigaflops:.0f} GFLOP/s.")
-
-
-def draw(results: dict[str, dict[str, float]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    dense = {name: times for name, times in results.items() if SHAPES[name].dense}
-    figure = Figure(figsize=(3.6 * len(dense), 2.6), layout="constrained")
-    for index, (name, times) in enumerate(dense.items(), 1):
-        axes = figure.add_subplot(1, len(dense), index, title=name, xlabel="speed against stock")
-        colours = [
-            "tab:blue" if label.startswith(("tuned", "plain")) else "grey" for label in times
-        ]
-        bars = axes.barh(list(times), [times["stock"] / ms for ms in times.values()], color=colours)
-        axes.bar_label(bars, fmt="%.1f×", padding=2)
-        axes.margins(x=0.2)
-        axes.invert_yaxis()
-    figure.savefig(path, dpi=90)
 
 
 def use_one_core() -> None:
@@ -178,17 +125,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", action="store_true")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--chart", type=Path)
     parser.add_argument("--contender", help=argparse.SUPPRESS)
     args = parser.parse_args()
     use_one_core()
     if args.contender:
         contend(SHAPES[args.shapes[0]], args.contender)
         return
+    print(describe_machine())
     results = {name: measure(name, args.peers) for name in args.shapes}
-    print_table(results, best_gigaflops())
-    if args.chart:
-        draw(results, args.chart)
+    print_table(results)
 
 
 if __name__ == "__main__":

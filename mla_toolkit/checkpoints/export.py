@@ -39,18 +39,20 @@ def export_policy(
     real: Arrays | None = None,
     barracuda: bool = False,
     source: str | None = None,
+    write: bool = True,
 ) -> Export:
-    """Export an actor's state dict, verify the result, and only then write it to `path`.
+    """Export an actor's state dict, verify the result, and only then `write` it to `path`.
 
     Any thread may call this; it draws nothing from the global random generators. `label` names
     the weights in messages, and `real` holds observations to verify on as well. With
     `barracuda`, variable-length sensors are laid out for Unity package 2.x. `source` is the kind
     of source that the weights were trained on, which the model then records.
     """
+    outcome = f"{path} was not written" if write else f"no model was made of {label}"
     reference = ReferencePolicy(state, spec, label)
     if broken := reference.non_finite_weights:
         raise VerificationError(
-            f"{label} has NaN or infinite values in {broken[0]}, so {path} was not written.",
+            f"{label} has NaN or infinite values in {broken[0]}, so {outcome}.",
             "Export an earlier checkpoint of the run.",
         )
     try:
@@ -64,11 +66,12 @@ def export_policy(
         parity = Parity(misfits=(getattr(error, "message", str(error)).rstrip("."),))
     if not parity.passed:
         raise VerificationError(
-            f"The export failed its check, so {path} was not written: {parity.failure}.",
+            f"The export failed its check, so {outcome}: {parity.failure}.",
             "If the run diverged, export an earlier checkpoint. Otherwise try torch 2.8, and"
             " report this to mla-toolkit.",
         )
-    files.write_bytes(path, data)
+    if write:
+        files.write_bytes(path, data)
     return Export(data, model, parity)
 
 

@@ -16,6 +16,8 @@ from mla_toolkit.upstream import state_keys as keys
 
 LARGEST_CHECKPOINT = 8 * 2**30
 POLICY = "Policy"
+# SAC has one of these.
+STOCK_CRITICS, NORMALIZED_CRITICS = "Optimizer:q_network", "Optimizer:normalized_critics"
 _PICKLE_MAGIC = b"\x80"
 _USE_ANOTHER = "Copy it again, or use another numbered checkpoint of the run."
 

@@ -40,7 +40,7 @@ pytestmark = pytest.mark.wrapped  # a command must also survive the wrapping of 
 PACKAGE = Path(mla_toolkit.__file__).parent
 SOURCES = [
     path
-    for pattern in ("api/onnx*.py", "cli/onnx.py", "checkpoints/*.py", "models/*.py")
+    for pattern in ("api/onnx*.py", "cli/onnx*.py", "checkpoints/*.py", "models/*.py")
     for path in (*PACKAGE.glob(pattern), *PACKAGE.glob("rules/onnx/*.py"))
 ]
 HOME = Path("-my game (v2) & Bob's $HOME") if os.name != "nt" else Path("my game (v2) & co")
@@ -238,6 +238,7 @@ def followed(tmp_path_factory):
     return play
 
 
+NOT_FROM_CHECK = {"return-below-minimum"}  # test_onnx_pick.py follows its advice
 QUICK = ("unsquashed-deterministic-output", "stale-constant error", "run-without-model at all")
 
 
@@ -253,7 +254,7 @@ def test_every_rule_has_a_scene():
     list(declared_rules())  # imports each module
     modules = [value for value in vars(onnx_rules).values() if inspect.ismodule(value)]
     rules = {r.name for module in modules for r in vars(module).values() if isinstance(r, Rule)}
-    assert rules == {scene.split()[0] for scene in SCENES}
+    assert rules - NOT_FROM_CHECK == {scene.split()[0] for scene in SCENES}
 
 
 def nodes(kind):
@@ -274,7 +275,7 @@ def test_every_command_in_the_source_was_run(followed):
 
 def test_no_command_is_spelled_out_by_hand():
     """A bare `mla-onnx export` names a job. One with arguments would go untested."""
-    with_arguments = re.compile(r"mla-onnx (check|export|repair|eval) |^mla-onnx$")
+    with_arguments = re.compile(r"mla-onnx (check|export|repair|eval|pick) |^mla-onnx$")
     texts = [(file, node.value) for file, node in nodes(ast.Constant)]
     spelled = {file for file, text in texts if with_arguments.search(str(text))}
     assert spelled == {"wording.py", "onnx.py"}  # the one maker, and the program's own name

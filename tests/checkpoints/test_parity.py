@@ -41,6 +41,7 @@ def slow_with_either_head():
     return [pytest.param(name, index % 2 == 0, marks=pytest.mark.slow) for index, name in cases]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("architecture", "sac"), [("lstm", False), *slow_with_either_head()])
 def test_damage_to_any_weight_fails_and_is_named(architecture, sac):
     trained = Trained(architecture, sac=sac)

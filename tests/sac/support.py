@@ -1,7 +1,10 @@
 """Trainers, ours and stock's, without a launcher; and experience to feed them."""
 
+import math
+
 import cattr
 import numpy as np
+import pytest
 import torch
 from mlagents.plugins import all_trainer_types
 from mlagents.plugins.trainer_type import register_trainer_plugins
@@ -21,6 +24,11 @@ from mla_toolkit.upstream.specs import to_mlagents
 
 BEHAVIOR = "Agent?team=0"
 OURS, STOCK = "hardened_sac", "sac"
+ON_STOCK_CRITICS = "ours, as mla-learn trains sac"
+LIKE_STOCK = "ours, with stock's critics, one-step returns and one learning rate"
+EITHER_CRITICS = pytest.mark.parametrize(
+    "kind", [OURS, ON_STOCK_CRITICS], ids=["normalized", "stock_critics"]
+)
 
 register_trainer_plugins()
 
@@ -38,6 +46,10 @@ def make_trainer(
     StatsReporter.stats_dict.clear()
     torch.manual_seed(seed)
     np.random.seed(seed)
+    if kind == LIKE_STOCK:
+        hyper |= {"n_step": 1, "entcoef_learning_rate": hyper.get("learning_rate", 3e-4)}
+    if kind in (LIKE_STOCK, ON_STOCK_CRITICS):
+        kind, hyper["normalized_critics"] = OURS, False
     config = {
         "trainer_type": kind,
         "hyperparameters": {"batch_size": 16, "buffer_size": 4096, **hyper},
@@ -53,6 +65,7 @@ def make_trainer(
     trainer.manager = AgentManager(
         trainer.policy, BEHAVIOR, trainer.stats_reporter, settings.time_horizon, threaded=False
     )
+    trainer.longest_wait = math.inf
     trainer.subscribe_trajectory_queue(trainer.manager.trajectory_queue)
     return trainer
 
@@ -111,14 +124,14 @@ def feed(trainer, episode):
 
 def sample(trainer, size=None):
     size = size or trainer.hyperparameters.batch_size
-    return next(trainer.replay.batches(1, size, trainer.optimizer.random))
+    return next(trainer.samples(1, size))
 
 
 def update(trainer, times=1):
     """Sample and update, as either trainer's loop does."""
     size, optimizer = trainer.hyperparameters.batch_size, trainer.optimizer
     if trainer.get_trainer_name() == OURS:
-        for batch in trainer.replay.batches(times, size, optimizer.random):
+        for batch in trainer.samples(times, size):
             optimizer.learn(batch)
         return
     length = trainer.policy.sequence_length

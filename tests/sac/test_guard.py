@@ -15,6 +15,7 @@ from mla_toolkit.learning.update_guard import (
     TrainingDiverged,
 )
 from tests.sac.support import (
+    ON_STOCK_CRITICS,
     OURS,
     STOCK,
     feed,
@@ -41,19 +42,24 @@ def all_finite(trainer):
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "named"),
+    ("kind", "field", "value", "named"),
     [
-        ("observations", np.nan, "sensor 0"),
-        ("next_observations", np.inf, "sensor 0"),
-        ("observations", 1e30, "sensor 0"),
-        ("rewards", np.nan, "extrinsic reward"),
-        ("observations", 1e13, "gradient of the"),  # a finite loss, but Adam's square overflows
+        (OURS, "observations", np.nan, "sensor 0"),
+        (OURS, "next_observations", np.inf, "sensor 0"),
+        (OURS, "rewards", np.nan, "extrinsic reward"),
+        (OURS, "rewards", 1e30, "extrinsic reward"),
+        (ON_STOCK_CRITICS, "observations", np.nan, "sensor 0"),
+        (ON_STOCK_CRITICS, "next_observations", np.inf, "sensor 0"),
+        (ON_STOCK_CRITICS, "observations", 1e30, "sensor 0"),
+        (ON_STOCK_CRITICS, "rewards", np.nan, "extrinsic reward"),
+        # A finite loss, but Adam's square overflows.
+        (ON_STOCK_CRITICS, "observations", 1e13, "gradient of the"),
     ],
 )
 def test_a_bad_update_is_skipped_counted_and_explained(
-    tmp_path, caplog, tuned, field, value, named
+    tmp_path, caplog, tuned, kind, field, value, named
 ):
-    trainer = make_trainer(tmp_path, SPEC, tuned_update=tuned)
+    trainer = make_trainer(tmp_path, SPEC, kind, tuned_update=tuned)
     fill(trainer, SPEC)
     update(trainer, 3)
     before, batch = tensors(trainer), sample(trainer)
@@ -65,6 +71,18 @@ def test_a_bad_update_is_skipped_counted_and_explained(
     update(trainer)
     assert all_finite(trainer)
     assert not unchanged(before, trainer)
+
+
+@pytest.mark.parametrize("value", [1e9, 1e13, 1e30])
+def test_a_huge_observation_leaves_normalized_critics_finite(tmp_path, tuned, value):
+    trainer = make_trainer(tmp_path, SPEC, tuned_update=tuned)
+    fill(trainer, SPEC)
+    for _ in range(2):  # with the actor and without
+        batch = sample(trainer)
+        batch.observations[0][5, 0] = batch.next_observations[0][6, 0] = value
+        trainer.optimizer.learn(batch)
+        update(trainer, 2)
+    assert all_finite(trainer)
 
 
 def test_skips_reach_the_statistics(tmp_path, tuned, monkeypatch):
@@ -80,9 +98,7 @@ def test_skips_reach_the_statistics(tmp_path, tuned, monkeypatch):
 
 
 def poison_critic(trainer):
-    trainer.optimizer.networks.q.q1_network.value_heads.value_heads["extrinsic"].bias.data.fill_(
-        1e30
-    )
+    trainer.optimizer.networks.critics.q.twins[0].heads["extrinsic"].bias.data.fill_(1e30)
 
 
 def test_a_lasting_fault_stops_the_run_with_its_checkpoint_intact(tmp_path, tuned):

@@ -18,9 +18,20 @@ def column(*values):
 
 
 def test_q_backup_stops_at_the_end_of_an_episode():
-    backup = losses.q_backup(column(1, 2), column(0, 1), 0.5, column(10, 10))
-    assert backup.tolist() == [[6.0], [2.0]]
-    assert losses.q_backup(column(1, 2), None, 0.5, column(10, 10)).tolist() == [[6.0], [7.0]]
+    rewards, counted, values = column(1, 2), column(1, 1), column(10, 10)
+    assert losses.q_backup(rewards, counted, column(0, 1), 0.5, values, 9).tolist() == [[6], [2]]
+    assert losses.q_backup(rewards, counted, None, 0.5, values, 9).tolist() == [[6], [7]]
+
+
+@pytest.mark.parametrize(
+    ("gamma", "expected"),
+    [(0.5, [1 + 1 + 1 + 2, 1 + 1 + 4, 1 + 8]), (0, [1] * 3), (1, [23, 19, 17])],
+)
+def test_q_backup_discounts_by_the_length_of_each_window(gamma, expected):
+    rewards, counted = torch.tensor([[1.0, 2, 4]] * 3), torch.ones(3, 3).triu().flip(1)
+    plain, soft = (losses.q_backup(rewards, counted, None, gamma, 16, bonus) for bonus in (0, 1))
+    assert plain[:, 0].tolist() == expected
+    assert (soft - plain)[:, 0].tolist() == [gamma + gamma**2, gamma, 0]
 
 
 def test_regression_loss_is_half_the_mean_square():

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from mla_toolkit.learning import gradients
 from mla_toolkit.learning.gradients import PlainGradients, TracedGradients
-from mla_toolkit.upstream import quick_layers
-from tests.sac.support import fill, make_trainer, sample, spec_of, tensors, update
+from mla_toolkit.upstream import onednn
+from tests.sac.support import EITHER_CRITICS, fill, make_trainer, sample, spec_of, tensors, update
 
 specs = st.builds(
     spec_of,
@@ -32,15 +32,22 @@ networks = st.fixed_dictionaries(
 
 @pytest.mark.slow
 @settings(max_examples=20)
-@given(specs, networks, st.sampled_from([1, 5, 32]), st.sampled_from([None, 0.5]), st.booleans())
-@example(spec_of(2, (1,)), {}, 32, None, True)
-@example(spec_of(0, (1,)), {}, 1, None, False)
-@example(spec_of(3, (2, 3), [(50,), (3,)]), {"normalize": True}, 32, None, True)
+@given(
+    specs,
+    networks,
+    st.sampled_from([1, 5, 32]),
+    st.sampled_from([None, 0.5]),
+    st.booleans(),
+    st.booleans(),
+)
+@example(spec_of(2, (1,)), {}, 32, None, True, False)
+@example(spec_of(0, (1,)), {}, 1, None, False, True)
+@example(spec_of(3, (2, 3), [(50,), (3,)]), {"normalize": True}, 32, None, True, True)
 def test_both_paths_agree_over_100_updates(
-    tmp_path, monkeypatch, spec, network, batch_size, clip, large
+    tmp_path, monkeypatch, spec, network, batch_size, clip, large, normalized
 ):
     monkeypatch.setattr(gradients, "LARGE_LAYER", 0 if large else 10**9)
-    monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1 if large else 10**9)
+    monkeypatch.setattr(onednn, "LARGE_PRODUCT", 1 if large else 10**9)
     tuned, plain = (
         make_trainer(
             tmp_path,
@@ -49,6 +56,7 @@ def test_both_paths_agree_over_100_updates(
             batch_size=batch_size,
             max_grad_norm=clip,
             tuned_update=on,
+            normalized_critics=normalized,
         )
         for on in (True, False)
     )
@@ -74,11 +82,12 @@ def test_both_paths_agree_over_100_updates(
         assert torch.allclose(tensor, expected[name], rtol=1e-4, atol=1e-4), name
 
 
-def test_both_paths_agree_on_several_reward_signals_and_extreme_outputs(tmp_path):
+@EITHER_CRITICS
+def test_both_paths_agree_on_several_reward_signals_and_extreme_outputs(tmp_path, kind):
     spec, results = spec_of(2, (3,)), []
     top = {"reward_signals": {"extrinsic": {"strength": 2}, "rnd": {"gamma": 0.9, "strength": 0.1}}}
     for on in (True, False):
-        trainer = make_trainer(tmp_path, spec, top=top, tuned_update=on)
+        trainer = make_trainer(tmp_path, spec, kind, top=top, tuned_update=on)
         head = trainer.policy.actor.action_model._continuous_distribution
         head.mu.bias.data.copy_(torch.tensor([30.0, 0.0]))
         head.log_sigma.bias.data.copy_(torch.tensor([2.0, -20.0]))  # half the rows are clamped
@@ -91,12 +100,13 @@ def test_both_paths_agree_on_several_reward_signals_and_extreme_outputs(tmp_path
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_both_paths_agree_at_a_full_size(tmp_path, monkeypatch, threads):
+@EITHER_CRITICS
+def test_both_paths_agree_at_a_full_size(tmp_path, monkeypatch, kind, threads):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     spec, results = spec_of(6, (3,), [(60,)]), []
     for on in (True, False):
         trainer = make_trainer(
-            tmp_path, spec, network={"hidden_units": 128}, batch_size=512, tuned_update=on
+            tmp_path, spec, kind, network={"hidden_units": 128}, batch_size=512, tuned_update=on
         )
         fill(trainer, spec, 60)
         update(trainer, 3)

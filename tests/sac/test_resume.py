@@ -10,9 +10,12 @@ from mlagents.trainers.trajectory import ObsUtil
 
 from mla_toolkit.algorithms.sac.replay.store import FILE_NAME, STOCK_FILE_NAME, ReplayStore
 from mla_toolkit.algorithms.sac.saved_state import STATE_KEY
+from mla_toolkit.checkpoints.loading import NORMALIZED_CRITICS, STOCK_CRITICS
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning.steps import Steps
 from tests.sac.support import (
+    EITHER_CRITICS,
+    ON_STOCK_CRITICS,
     OURS,
     STOCK,
     feed,
@@ -50,8 +53,9 @@ def resume(folder, kind=OURS, spec=SPEC, **options):
 
 
 @pytest.mark.parametrize(("before", "after"), [(True, True), (True, False), (False, True)])
-def test_a_resumed_run_takes_the_same_next_steps(tmp_path, before, after):
-    first = saved_run(tmp_path, network=NORMALIZED, tuned_update=before)
+@EITHER_CRITICS
+def test_a_resumed_run_takes_the_same_next_steps(tmp_path, kind, before, after):
+    first = saved_run(tmp_path, kind, network=NORMALIZED, tuned_update=before)
     second = resume(tmp_path, network=NORMALIZED, tuned_update=after)
     assert len(second.replay) == 40
     assert second.optimizer.updates.done == first.optimizer.updates.done == 39
@@ -66,16 +70,16 @@ def test_a_resumed_run_takes_the_same_next_steps(tmp_path, before, after):
 
 def test_stock_forgets_the_coefficient_and_repeats_the_warm_up(tmp_path):
     updates = {}
-    for kind in (OURS, STOCK):
+    for kind in (ON_STOCK_CRITICS, STOCK):
         options = {"buffer_init_steps": 40, "steps_per_update": 2}
         saved_run(tmp_path / kind, kind, 60, **options)
         trainer = resume(tmp_path / kind, kind, **options)
         optimizer = trainer.optimizer
-        logs = optimizer.networks.log_coefficients if kind == OURS else optimizer._log_ent_coef
+        logs = optimizer._log_ent_coef if kind == STOCK else optimizer.networks.log_coefficients
         assert (logs.continuous.item() == 0) == (kind == STOCK)
         adam_steps = "/Optimizer:value_optimizer/state/0/step"
         updates[kind] = -tensors(trainer)[adam_steps] + tensors(train(trainer, 30))[adam_steps]
-    assert updates == {OURS: 15, STOCK: 0}
+    assert updates == {ON_STOCK_CRITICS: 15, STOCK: 0}
 
 
 def test_changing_the_update_ratio_brings_no_flood_of_updates(tmp_path):
@@ -89,7 +93,7 @@ def test_changing_the_update_ratio_brings_no_flood_of_updates(tmp_path):
 )
 def test_a_stock_run_resumes_whole(tmp_path, caplog, spec, network):
     stock = saved_run(tmp_path, STOCK, spec=spec, network=network, steps_per_update=5)
-    ours = resume(tmp_path, spec=spec, network=network, steps_per_update=5)
+    ours = resume(tmp_path, spec=spec, network=network, steps_per_update=5, n_step=1)
     loaded = tensors(ours)
     assert all(torch.equal(loaded[name], tensor) for name, tensor in tensors(stock).items())
     assert "entropy coefficient" in caplog.text
@@ -108,7 +112,7 @@ def test_a_stock_run_resumes_whole(tmp_path, caplog, spec, network):
 
 @pytest.mark.parametrize("spec", [SPEC, spec_of(2), spec_of(0, (3,))])
 def test_stock_initializes_from_ours(tmp_path, caplog, spec):
-    ours = tensors(saved_run(tmp_path / "a", spec=spec, network=NORMALIZED))
+    ours = tensors(saved_run(tmp_path / "a", ON_STOCK_CRITICS, spec=spec, network=NORMALIZED))
     top = {"init_path": str(tmp_path / "a" / "Agent" / "checkpoint.pt")}
     stock = make_trainer(tmp_path / "b", spec, STOCK, seed=1, network=NORMALIZED, top=top)
     loaded = tensors(stock)
@@ -177,6 +181,48 @@ def test_the_replay_is_written_once_at_exit(tmp_path, monkeypatch):
     assert len(saves) == 1
 
 
+@pytest.mark.parametrize("written", [None, True, False])
+@EITHER_CRITICS
+def test_a_run_resumes_on_the_critics_that_it_has(tmp_path, kind, written):
+    before = tensors(saved_run(tmp_path, kind, 20))
+    after = tensors(resume(tmp_path, normalized_critics=written))
+    assert before.keys() == after.keys()
+    assert all(torch.equal(tensor, after[name]) for name, tensor in before.items())
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "key", "kept"),
+    [
+        (STOCK, None, STOCK_CRITICS, True),
+        (STOCK, True, NORMALIZED_CRITICS, False),
+        (OURS, None, NORMALIZED_CRITICS, True),
+        (OURS, False, STOCK_CRITICS, False),
+    ],
+)
+def test_a_new_run_takes_the_critics_of_its_start_unless_told(tmp_path, kind, written, key, kept):
+    old = tensors(saved_run(tmp_path / "a", kind, 20))
+    top = {"init_path": str(tmp_path / "a" / "Agent" / "checkpoint.pt")}
+    new = tensors(make_trainer(tmp_path / "b", SPEC, seed=1, top=top, normalized_critics=written))
+    same = {name.split("/")[1] for name in new if name in old and torch.equal(new[name], old[name])}
+    assert "Policy" in same
+    assert any(name.startswith(f"/{key}/") for name in new)
+    assert (key in same) == kept
+
+
+def test_stock_initializes_its_policy_from_a_run_on_normalized_critics(tmp_path):
+    ours = saved_run(tmp_path / "a", steps=20).policy.actor.state_dict()
+    top = {"init_path": str(tmp_path / "a" / "Agent" / "checkpoint.pt")}
+    stock = make_trainer(tmp_path / "b", SPEC, STOCK, seed=1, top=top)
+    assert all(torch.equal(ours[key], t) for key, t in stock.policy.actor.state_dict().items())
+
+
+@pytest.mark.parametrize(("kind", "version"), [(OURS, 2), (ON_STOCK_CRITICS, 1)])
+def test_only_normalized_critics_need_the_second_format(tmp_path, kind, version):
+    saved_run(tmp_path, kind, 20)
+    saved = torch.load(tmp_path / "Agent" / "checkpoint.pt", weights_only=True)
+    assert saved[STATE_KEY]["format"] == version
+
+
 def test_newer_formats_are_refused(tmp_path):
     saved_run(tmp_path, steps=10)
     replay, checkpoint = tmp_path / "Agent" / FILE_NAME, tmp_path / "Agent" / "checkpoint.pt"
@@ -186,9 +232,9 @@ def test_newer_formats_are_refused(tmp_path):
     with pytest.raises(ToolkitError, match=f"{FILE_NAME} has format 2"):
         resume(tmp_path)
     state = torch.load(checkpoint, weights_only=True)
-    state[STATE_KEY]["format"] = 2
+    state[STATE_KEY]["format"] = 3
     torch.save(state, checkpoint)
-    with pytest.raises(ToolkitError, match="hardened SAC format 2"):
+    with pytest.raises(ToolkitError, match="hardened SAC format 3"):
         resume(tmp_path)
 
 
@@ -210,7 +256,9 @@ def test_without_its_replay_a_resumed_run_warms_up_again(tmp_path, kept, waits):
     assert updates == before + 10
 
 
-@pytest.mark.parametrize("network", [{}, MEMORY], ids=["steps", "sequences"])
+@pytest.mark.parametrize(
+    "network", [{}, pytest.param(MEMORY, marks=pytest.mark.slow)], ids=["steps", "sequences"]
+)
 def test_loading_a_replay_takes_little_more_than_its_own_memory(tmp_path, network):
     spec = spec_of(2, sensors=[(8,)])
     trainer = make_trainer(tmp_path, spec, network=network, buffer_size=400_000)

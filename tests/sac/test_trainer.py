@@ -10,6 +10,7 @@ from mla_toolkit.learning.normalizer import normalizers
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.unity.demo import read_demo
 from tests.sac.support import (
+    EITHER_CRITICS,
     OURS,
     STOCK,
     feed,
@@ -19,6 +20,7 @@ from tests.sac.support import (
     spec_of,
     tensors,
     trajectory,
+    update,
 )
 
 MEMORY = {"memory": {"sequence_length": 4, "memory_size": 8}}
@@ -35,12 +37,13 @@ def run(trainer, spec, episodes=3):
 @pytest.mark.parametrize("batch_size", [4, 1])
 @pytest.mark.parametrize("continuous", [0, 2])
 @pytest.mark.parametrize("branches", [(1,), (1, 1), (1, 3), (2,) * 7])
-def test_every_action_spec_trains(tmp_path, branches, continuous, batch_size, network):
+@EITHER_CRITICS
+def test_every_action_spec_trains(tmp_path, kind, branches, continuous, batch_size, network):
     spec = spec_of(continuous, branches)
     if network:
         network = network | {"memory": {"sequence_length": batch_size, "memory_size": 8}}
     trainer = make_trainer(
-        tmp_path, spec, network=network, batch_size=batch_size, steps_per_update=5
+        tmp_path, spec, kind, network=network, batch_size=batch_size, steps_per_update=5
     )
     run(trainer, spec)
     assert trainer.optimizer.weights["critics"].steps == 5
@@ -61,7 +64,7 @@ def test_statistics_and_update_counts_are_stock_s(tmp_path, corpus, network):
         },
         "behavioral_cloning": {"demo_path": str(demo), "samples_per_update": 16, "num_epoch": 1},
     }
-    stats, steps = {}, {}
+    stats, steps, critics = {}, {}, {OURS: "normalized_critics", STOCK: "value"}
     for kind in (OURS, STOCK):
         options = {
             "steps_per_update": 6.5,
@@ -71,13 +74,28 @@ def test_statistics_and_update_counts_are_stock_s(tmp_path, corpus, network):
         trainer = make_trainer(tmp_path, spec, kind, network=network, top=top, **options)
         stats[kind] = run(trainer, spec)
         adam = trainer.optimizer.reward_signals["rnd"].optimizer.state_dict()["state"]
-        steps[kind] = adam[0]["step"], tensors(trainer)["/Optimizer:value_optimizer/state/0/step"]
+        steps[kind] = (
+            adam[0]["step"],
+            tensors(trainer)[f"/Optimizer:{critics[kind]}_optimizer/state/0/step"],
+        )
     assert set(stats[OURS]) == set(stats[STOCK])
     assert all(np.isfinite(values).all() for values in stats[OURS].values())
     assert stats[OURS]["Environment/Cumulative Reward"] == pytest.approx(
         stats[STOCK]["Environment/Cumulative Reward"], abs=1e-5
     )
     assert steps[OURS] == steps[STOCK] == (2, 4)
+
+
+@pytest.mark.parametrize(("period", "actor_steps", "rate"), [(None, 5, 2), (1, 9, 1), (3, 3, 3)])
+def test_the_actor_keeps_the_pace_of_its_learning_rate(tmp_path, period, actor_steps, rate):
+    spec = spec_of(1)
+    trainer = make_trainer(tmp_path, spec, actor_period=period, learning_rate=1e-3)
+    fill(trainer, spec)
+    update(trainer, 9)
+    actor, critics = (trainer.optimizer.weights[name] for name in ("actor", "critics"))
+    assert (actor.steps, critics.steps) == (actor_steps, 9)
+    assert actor.learning_rate == rate * 1e-3
+    assert critics.learning_rate == trainer.optimizer.take_stats()["Policy/Learning Rate"] == 1e-3
 
 
 def test_a_float64_reward_signal_trains(tmp_path, monkeypatch):
@@ -94,7 +112,9 @@ def test_a_float64_reward_signal_trains(tmp_path, monkeypatch):
 
 def test_nothing_is_sampled_for_reward_signals_that_do_not_learn(tmp_path, monkeypatch):
     spec, drawn, real = spec_of(1), [], TransitionReplay.batches
-    monkeypatch.setattr(TransitionReplay, "batches", lambda *a: drawn.append(a[1]) or real(*a))
+    monkeypatch.setattr(
+        TransitionReplay, "batches", lambda *a, **k: drawn.append(a[1]) or real(*a, **k)
+    )
     options = {"steps_per_update": 20, "reward_signal_steps_per_update": 1}
     run(make_trainer(tmp_path, spec, **options), spec, 10)
     stock = make_trainer(tmp_path, spec, STOCK, **options)
@@ -126,6 +146,10 @@ def test_a_sensor_far_from_zero_is_normalized_to_unit_spread(tmp_path):
         (spec_of(1), {"network": {"deterministic": True}}, "turns exploration off"),
         (spec_of(1), {"steps_per_update": -1}, "steps_per_update is -1"),
         (spec_of(1), {"tau": 5}, "tau is 5"),
+        (spec_of(1), {"n_step": 0}, "n_step is 0"),
+        (spec_of(1), {"n_step": 101}, "at most 100"),
+        (spec_of(1), {"actor_period": 0}, "actor_period is 0"),
+        (spec_of(1), {"entcoef_learning_rate": -1}, "entcoef_learning_rate is -1"),
         (spec_of(1), {"init_entcoef": 0}, "init_entcoef is 0"),
         (spec_of(1), {"top": {"reward_signals": {}}}, "reward_signals is empty"),
         (spec_of(1), {"buffer_size": 10**15, "top": {"max_steps": 10**15}}, "fit in memory"),
@@ -161,11 +185,11 @@ def test_a_second_team_joins_the_trained_policy(tmp_path):
 @pytest.mark.parametrize(
     ("mock", "steps", "best", "network"),
     [
-        ("continuous", 2500, 10, {}),
-        ("discrete", 2500, 10, {}),
+        pytest.param("continuous", 2500, 10, {}, marks=pytest.mark.slow),
+        pytest.param("discrete", 2500, 10, {}, marks=pytest.mark.slow),
         ("hybrid", 3500, 10, {}),
         ("masked", 2500, 10, {}),
-        ("forced", 6000, 1, {}),
+        pytest.param("forced", 6000, 1, {}, marks=pytest.mark.slow),
         pytest.param("entities", 2500, 10, {}, marks=pytest.mark.slow),
         pytest.param("image", 2500, 10, {}, marks=pytest.mark.slow),
         pytest.param(

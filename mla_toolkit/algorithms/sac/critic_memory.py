@@ -1,9 +1,9 @@
-"""The value network's memory, followed along each agent's episode."""
+"""The critics' memory, followed along each agent's episode."""
 
 import numpy as np
 import torch
 from mlagents.torch_utils import default_device
-from mlagents.trainers.torch_entities.networks import ValueNetwork
+from mlagents.trainers.torch_entities.networks import NetworkBody
 
 
 class CriticMemory:
@@ -12,7 +12,7 @@ class CriticMemory:
 
     @torch.no_grad()
     def trace(
-        self, critic: ValueNetwork, agent: str, observations: list[np.ndarray], sequence_length: int
+        self, critic: NetworkBody, agent: str, observations: list[np.ndarray], sequence_length: int
     ) -> np.ndarray:
         """For each step, the memory with which its sequence starts."""
         device, count = default_device(), len(observations[0])
@@ -24,7 +24,7 @@ class CriticMemory:
             rows = slice(first, first + sequence_length)
             starts[rows] = memory[0].cpu().numpy()
             sensors = [torch.as_tensor(sensor[rows], device=device) for sensor in observations]
-            _, memory = critic.network_body(sensors, None, memory, len(sensors[0]))
+            _, memory = critic(sensors, None, memory, len(sensors[0]))
             memory = memory.nan_to_num()
         self._by_agent[agent] = memory
         return starts

@@ -29,9 +29,10 @@ def diagnose(
             return f"the weights of the {name} are not finite"
     culprit = max(largest, key=largest.__getitem__)
     hint = f"(the largest input is {largest[culprit]:.3g}, in {culprit})"
-    for name, loss in zip(_LOSS_NAMES, losses, strict=True):
-        if not math.isfinite(loss):
-            return f"the {name} loss is {loss} {hint}"
+    named = dict(zip(_LOSS_NAMES, losses, strict=True))
+    for name in ("Q1", "Q2", *_LOSS_NAMES):  # the others follow from these two
+        if not math.isfinite(named[name]):
+            return f"the {name} loss is {named[name]} {hint}"
     norms = {
         name: torch.dot(g.gradient, g.gradient).nan_to_num(math.inf) for name, g in groups.items()
     }

@@ -24,8 +24,8 @@ def squashed_sample(mean: Tensor, log_sigma: Tensor, noise: Tensor) -> tuple[Ten
     action = unsquashed.tanh()
     # log(1 - tanh(u)^2), in a form that stays exact where tanh rounds to 1.
     log_slope = 2.0 * ((1.0 + action.abs()).log() - unsquashed.abs())
-    surprise = (0.5 * noise * noise + _LOG_SQRT_TWO_PI) + log_sigma + log_slope
-    return action, surprise.sum(dim=1, keepdim=True)
+    surprise = (0.5 * noise.square() + log_sigma + log_slope).sum(dim=1, keepdim=True)
+    return action, surprise + mean.shape[1] * _LOG_SQRT_TWO_PI
 
 
 def discrete_entropy(log_probabilities: Tensor) -> Tensor:
@@ -36,20 +36,33 @@ def discrete_entropy_target(legal_count: Tensor) -> Tensor:
     return DISCRETE_TARGET_SHARE * legal_count.log()
 
 
-def q_backup(reward: Tensor, done: Tensor | None, gamma: float, next_value: Tensor) -> Tensor:
-    """`done` is None for reward signals whose return runs on past the end of an episode."""
-    future = gamma * next_value
-    return reward + (future if done is None else (1.0 - done) * future)
+def q_backup(
+    rewards: Tensor,
+    counted: Tensor,
+    done: Tensor | None,
+    gamma: float,
+    next_value: Tensor,
+    entropy_bonus: Tensor | float,
+) -> Tensor:
+    """`rewards` and `counted` have a column for each step of a window, and `next_value` follows it.
+
+    `done` is None for reward signals whose return runs on past the end of an episode. The steps
+    after the first each earn `entropy_bonus`, or a longer window would pay less for exploring.
+    """
+    discounts = counted * counted.new_tensor([[gamma**step for step in range(counted.shape[1])]])
+    length = discounts.sum(dim=1, keepdim=True)
+    future = (1.0 - (1.0 - gamma) * length) * next_value  # gamma to the number of steps
+    earned = (rewards * discounts).sum(dim=1, keepdim=True) + (length - 1.0) * entropy_bonus
+    return earned + (future if done is None else (1.0 - done) * future)
 
 
 def soft_value(q1: Tensor, q2: Tensor, entropy_bonus: Tensor | float) -> Tensor:
-    """The value network's target. The lower critic keeps errors from feeding on themselves."""
+    """V's target. The lower critic keeps errors from feeding on themselves."""
     return torch.minimum(q1, q2) + entropy_bonus
 
 
 def regression_loss(estimate: Tensor, target: Tensor, real: Tensor | None) -> Tensor:
-    error = estimate - target.detach()
-    return 0.5 * row_mean(error * error, real)
+    return 0.5 * row_mean((estimate - target.detach()).square(), real)
 
 
 def policy_loss(

@@ -1,4 +1,4 @@
-"""Stock's five SAC networks and the entropy coefficients."""
+"""The actor, its critics and the entropy coefficients."""
 
 import math
 from collections.abc import Sequence
@@ -7,42 +7,42 @@ import torch
 from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.sac.optimizer_torch import TorchSACOptimizer
-from mlagents.trainers.torch_entities.networks import ValueNetwork
-from torch import nn
+from torch import Tensor, nn
 
+from mla_toolkit.algorithms.sac.actor import Choice, View, choose
+from mla_toolkit.algorithms.sac.critics.base import Critics
+from mla_toolkit.algorithms.sac.critics.normalized import NormalizedCritics
+from mla_toolkit.algorithms.sac.critics.stock import StockCritics
 from mla_toolkit.learning.branches import BranchLayout
 from mla_toolkit.learning.normalizer import Statistics
 from mla_toolkit.upstream.quick_layers import quicken
 
 
 class Networks:
-    def __init__(self, policy: TorchPolicy, streams: Sequence[str], init_entcoef: float) -> None:
-        sensors, actions = policy.behavior_spec
-        settings = policy.network_settings
-        self.continuous = int(actions.continuous_size)
+    def __init__(
+        self, policy: TorchPolicy, streams: Sequence[str], init_entcoef: float, normalized: bool
+    ) -> None:
+        actions = policy.behavior_spec.action_spec
         self.layout = BranchLayout(tuple(map(int, actions.discrete_branches)))
         self.actor = policy.actor
-        # Built in stock's order, so that a seed gives the weights that it gives there.
-        self.value = ValueNetwork(streams, sensors, settings)
-        self.q = TorchSACOptimizer.PolicyValueNetwork(streams, sensors, settings, actions)
-        self.target = ValueNetwork(streams, sensors, settings)
-        self.target.load_state_dict(self.value.state_dict())
-        self.target.requires_grad_(False)
-        start = math.log(init_entcoef)
+        self.critics: Critics = (
+            NormalizedCritics(policy, streams, self.layout)
+            if normalized
+            else StockCritics(policy, streams)
+        )
+        self.critics.target.requires_grad_(False)
+        start, continuous = math.log(init_entcoef), bool(actions.continuous_size)
         self.log_coefficients = TorchSACOptimizer.LogEntCoef(
             discrete=nn.Parameter(torch.full([len(self.layout.sizes)], start)),
-            continuous=nn.Parameter(torch.full([1], start), requires_grad=self.continuous > 0),
+            continuous=nn.Parameter(torch.full([1], start), requires_grad=continuous),
         )
-        for module in (self.actor, self.value, self.q, self.target, self.log_coefficients):
+        for module in (self.actor, *self.critics.modules.values(), self.log_coefficients):
             quicken(module)
             module.to(default_device())
         self.statistics = Statistics(self.actor.network_body)
 
-    @property
-    def critics(self) -> tuple[ValueNetwork, ValueNetwork]:
-        return self.q.q1_network, self.q.q2_network
+    def choose(self, view: View, noise: Tensor) -> Choice:
+        return choose(self.actor, self.log_coefficients, self.layout, view, noise)
 
     def share_normalization(self) -> None:
-        """Bring the critics' copies of the observation statistics up to the actor's."""
-        for network in (self.value, self.target, *self.critics):
-            network.network_body.copy_normalization(self.actor.network_body)
+        self.critics.share_normalization(self.actor.network_body)

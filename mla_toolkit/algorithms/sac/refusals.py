@@ -1,5 +1,7 @@
 """Settings that SAC cannot train with, refused before the first step."""
 
+import math
+
 from mlagents.trainers.settings import TrainerSettings
 
 from mla_toolkit.errors import ToolkitError
@@ -13,18 +15,24 @@ _POSITIVE = (
     "max_entcoef",
     "max_grad_norm",
     "tau",
+    "n_step",
+    "entcoef_learning_rate",
+    "actor_period",
 )
+_HIGHEST = {"tau": 1, "n_step": 100}
 
 
 def check_settings(behavior: str, settings: TrainerSettings) -> None:
     hyper = settings.hyperparameters
     for name in _POSITIVE:
         value = getattr(hyper, name)
-        highest = 1 if name == "tau" else float("inf")
+        highest = _HIGHEST.get(name, math.inf)
         if value is not None and not 0 < value <= highest:
             raise ToolkitError(
                 f"{behavior}: hyperparameters > {name} is {value}.",
-                "Set it above 0 and to at most 1." if name == "tau" else "Set it above 0.",
+                f"Set it above 0 and to at most {highest}."
+                if name in _HIGHEST
+                else "Set it above 0.",
             )
     if not settings.reward_signals:
         raise ToolkitError(

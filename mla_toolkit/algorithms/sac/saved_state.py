@@ -1,30 +1,41 @@
-"""What our checkpoints hold beyond stock's: the entropy coefficients and the counters."""
+"""What our checkpoints hold beyond stock's: the entropy coefficients and some counters."""
 
+from dataclasses import asdict
 from typing import Any
 
 from torch import nn
 
+from mla_toolkit.algorithms.sac.reward_sizes import RewardSizes
 from mla_toolkit.algorithms.sac.schedule import Schedule
 from mla_toolkit.errors import ToolkitError
 
 STATE_KEY = "mla_toolkit:sac"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a run on stock's critics needs nothing beyond format 1, and keeps to that
 
 
 class SavedState:
     """Saved and loaded like a module."""
 
-    def __init__(self, log_coefficients: nn.Module, schedules: dict[str, Schedule]) -> None:
+    def __init__(
+        self,
+        log_coefficients: nn.Module,
+        schedules: dict[str, Schedule],
+        reward_sizes: RewardSizes | None,
+    ) -> None:
+        self._reward_sizes = reward_sizes
         self._log_coefficients = log_coefficients
         self._schedules = schedules
         self._loaded: dict[str, list[float]] = {}
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT_VERSION,
+        state = {
+            "format": 1,
             "log_coefficients": dict(self._log_coefficients.state_dict()),
             "counters": {name: schedule.saved() for name, schedule in self._schedules.items()},
         }
+        if self._reward_sizes is None:
+            return state
+        return state | {"format": FORMAT_VERSION, "reward_sizes": asdict(self._reward_sizes)}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         if saved["format"] > FORMAT_VERSION:
@@ -35,6 +46,8 @@ class SavedState:
             )
         self._log_coefficients.load_state_dict(saved["log_coefficients"])
         self._loaded = saved["counters"]
+        if self._reward_sizes is not None:
+            vars(self._reward_sizes).update(saved["reward_sizes"])
 
     def resume_counters(self, step: int) -> None:
         """Call this after loading. Stock's checkpoints have no counters, so those are derived."""

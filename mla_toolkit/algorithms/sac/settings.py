@@ -14,3 +14,8 @@ class HardenedSACSettings(SACSettings):
     max_grad_norm: Optional[float] = None  # noqa: UP045
     max_entcoef: float = 10.0
     tuned_update: bool = True
+    n_step: int = 3
+    entcoef_learning_rate: float = 3e-3
+    normalized_critics: Optional[bool] = None  # noqa: UP045
+    scale_rewards: bool = True
+    actor_period: Optional[int] = None  # noqa: UP045

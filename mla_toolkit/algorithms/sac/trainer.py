@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from mlagents.torch_utils import default_device
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.torch_entities.networks import SimpleActor
@@ -18,13 +16,16 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import timed
 
 from mla_toolkit.algorithms.sac import refusals
+from mla_toolkit.algorithms.sac.bursts import Bursts
 from mla_toolkit.algorithms.sac.critic_memory import CriticMemory
 from mla_toolkit.algorithms.sac.optimizer import HardenedSACOptimizer
+from mla_toolkit.algorithms.sac.replay.sample import Sample
 from mla_toolkit.algorithms.sac.replay.sequences import SequenceReplay
 from mla_toolkit.algorithms.sac.replay.store import Replay, ReplayStore
 from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
 from mla_toolkit.algorithms.sac.saved_state import STATE_KEY
 from mla_toolkit.algorithms.sac.settings import TRAINER_NAME
+from mla_toolkit.checkpoints.loading import NORMALIZED_CRITICS, STOCK_CRITICS
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import reward_signals
 from mla_toolkit.learning.policy import QuickPolicy
@@ -33,11 +34,11 @@ from mla_toolkit.learning.rollouts import rollout_of
 from mla_toolkit.learning.steps import LARGEST_SANE, Steps
 from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.learning.value_guard import ValueGuard
+from mla_toolkit.upstream.logs import ROUTINE
 
 logger = get_logger(__name__)
 
 _VALUE_SAMPLES_PER_SUMMARY = 20
-_CATCHING_UP = 1.25
 
 
 class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
@@ -51,8 +52,7 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         self._critic_memory = CriticMemory()
         self._next_value_sample = 0
         self._due_step = 0  # updates are owed up to here
-        self._burst: Iterator[None] | None = None
-        self._decisions = 0  # made since a burst of updates was paused
+        self._bursts = Bursts(self._owed_updates, self.hyperparameters.steps_per_update)
 
     @staticmethod
     def get_trainer_name() -> str:
@@ -66,7 +66,22 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         return QuickPolicy(self.seed, spec, settings, SimpleActor, squashed, traced=traced)
 
     def create_optimizer(self) -> HardenedSACOptimizer:
-        return HardenedSACOptimizer(self.policy, self.trainer_settings, self.guard)
+        return HardenedSACOptimizer(
+            self.policy, self.trainer_settings, self.guard, self._takes_normalized_critics()
+        )
+
+    def _takes_normalized_critics(self) -> bool:
+        """A run keeps the critics that it has. So does one that starts from it, unless told."""
+        start, wanted = self.model_saver.starting_point(), self.hyperparameters.normalized_critics
+        saved = start.keys if start and (start.resumed or wanted is None) else ()
+        if STOCK_CRITICS not in saved and NORMALIZED_CRITICS not in saved:
+            return wanted is not False
+        if STOCK_CRITICS in saved and wanted is not False and self.is_training:
+            logger.info(
+                f"{self.brain_name}: the checkpoint has mlagents' own critics, so those go on. A"
+                " new run with `normalized_critics: true` gets ones that need fewer steps."
+            )
+        return NORMALIZED_CRITICS in saved
 
     def get_policy(self, name_behavior_id: str) -> QuickPolicy:
         return self.policy
@@ -77,7 +92,9 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         self.optimizer.saved_state.resume_counters(self._step)
         if not self.is_training:
             return
-        logger.info(f"{self.brain_name}: hardened SAC updates on {self.optimizer.path}.")
+        logger.info(
+            f"{self.brain_name}: hardened SAC updates on {self.optimizer.path}.", extra=ROUTINE
+        )
         restored = self.model_saver.restored
         resumed = restored is not None and restored.resumed
         if restored is not None and resumed and STATE_KEY not in restored.keys:
@@ -122,8 +139,9 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
 
     def _before_acting(self, agents: list[str]) -> None:
         super()._before_acting(agents)
-        if self._burst is not None:
-            self._decisions += len(agents)
+        self._bursts.count_decisions(len(agents))
+        if self.threaded:
+            self._bursts.let_catch_up(self.longest_wait)
         if agents:  # named as agent_WORKER-ID
             self._values.count_agents(agents[0].partition("-")[0], len(agents))
 
@@ -137,21 +155,23 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         if rollout := rollout_of(trajectory):  # mla-learn has kept its bad values out already
             own, shared, ended = rollout.own_reward.tolist(), rollout.group_reward, rollout.ended
             parts: list[Steps] = [rollout]
+            reaches_end = True
         else:
             own = [float(step.reward) for step in trajectory.steps]
             shared = np.array([step.group_reward for step in trajectory.steps])
             ended = trajectory.done_reached
             steps = Steps.from_trajectory(trajectory, self.optimizer.networks.layout)
             parts = self._values.usable_parts(steps, agent)
+            reaches_end = any(steps.part(len(steps) - 1, len(steps)).usable_parts())
         self._warn_if_group_reward({BufferKey.GROUP_REWARD: shared})
         sound = (reward for reward in own if abs(reward) <= LARGEST_SANE)
         self.collected_rewards["environment"][agent] += sum(sound)
         for part in parts:
-            self._store_steps(part, agent)
+            self._store_steps(part, agent, goes_on=not ended and part is parts[-1] and reaches_end)
         if ended:
             self._update_end_episode_stats(agent, self.optimizer)
 
-    def _store_steps(self, steps: Steps, agent: str) -> None:
+    def _store_steps(self, steps: Steps, agent: str, goes_on: bool) -> None:
         optimizer, batch = self.optimizer, steps.as_batch()
         if self.is_training:
             optimizer.networks.statistics.update(batch.observations)
@@ -161,31 +181,27 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         if self.policy.use_recurrent:
             optimizer.networks.share_normalization()
             steps.critic_memory = self._critic_memory.trace(
-                optimizer.critic, agent, batch.observations, self.policy.sequence_length
+                optimizer.networks.critics.body,
+                agent,
+                batch.observations,
+                self.policy.sequence_length,
             )
         if self._step >= self._next_value_sample:
             self._report_values(steps)
         if self.is_training:  # past max_steps too: a resumed run goes on from these
-            self.replay.add(steps)
+            self.replay.add(steps, agent, goes_on)
+            optimizer.note_rewards(steps.reward)
 
-    @torch.no_grad()
     def _report_values(self, steps: Steps) -> None:
         """They serve only this statistic, so a sample of the trajectories will do."""
         self._next_value_sample = self._step + self.summary_freq // _VALUE_SAMPLES_PER_SUMMARY
-        self.optimizer.networks.share_normalization()
-        device = default_device()
-        sensors = [torch.as_tensor(sensor[:-1], device=device) for sensor in steps.observations]
-        memory = None
-        if steps.critic_memory is not None:
-            memory = torch.as_tensor(steps.critic_memory[None, :1], device=device)
-        values, _ = self.optimizer.critic.critic_pass(sensors, memory, len(steps))
-        for name, value in values.items():
+        for name, value in self.optimizer.mean_values(steps).items():
             title = self.optimizer.reward_signals[name].name.capitalize()
-            self._stats_reporter.add_stat(f"Policy/{title} Value", value.mean().item())
+            self._stats_reporter.add_stat(f"Policy/{title} Value", value)
 
     @property
     def owes_updates(self) -> bool:
-        if self._burst is not None:
+        if self._bursts.under_way:
             return True
         owed = self.optimizer.updates.owed(self._due_step) or self._signal_updates_owed()
         return owed > 0 and self.replay.can_fill(self.hyperparameters.batch_size)
@@ -195,30 +211,42 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
         return self.owes_updates
 
     def _signal_updates_owed(self) -> int:
-        learns = any(name != reward_signals.EXTRINSIC for name in self.optimizer.reward_signals)
-        return self.optimizer.signal_updates.owed(self._due_step) if learns else 0
+        optimizer = self.optimizer
+        return optimizer.signal_updates.owed(self._due_step) if optimizer.learning_signals else 0
 
     @timed
     def _update_policy(self) -> bool:
-        """Many agents end their trajectories at once, and may owe minutes of updates. Those stop
-        after `longest_wait`, but not before they have outpaced the new decisions."""
         updates, deadline = self.optimizer.updates, time.monotonic() + self.longest_wait
-        before, pace = updates.done, _CATCHING_UP * self._decisions / updates.steps_per_update
-        self._burst, self._decisions = self._burst or self._owed_updates(), 0
-        for count, _ in enumerate(self._burst, 1):
+
+        last_turn = not (self.should_still_train or self.launcher_awaits_updates)
+
+        def may_pause() -> bool:
             self._refresh_if_due()
-            if count >= pace and time.monotonic() >= deadline:
-                break
-        else:
-            self._burst = None
+            if last_turn:
+                return False
+            late = time.monotonic() >= deadline
+            if self.threaded:  # a full queue would hold up Unity
+                return late or not all(queue.empty() for queue in self.trajectory_queues)
+            return late and not self._bursts.behind
+
+        before = updates.done
+        self._bursts.run(may_pause)
+        if last_turn and self.owes_updates:  # for the steps that came during that burst
+            self._bursts.run(may_pause)
         self._add_stats(self.optimizer.take_stats())
         return updates.done > before
+
+    def samples(self, count: int, size: int) -> Iterator[Sample[np.ndarray]]:
+        random, n_step = self.optimizer.random, self.hyperparameters.n_step
+        return self.replay.batches(
+            count, size, random, n_step, singles=self.optimizer.learning_signals
+        )
 
     def _owed_updates(self) -> Iterator[None]:
         """Pauses after each one."""
         optimizer, size = self.optimizer, self.hyperparameters.batch_size
         owed, signals = optimizer.updates.owed(self._due_step), self._signal_updates_owed()
-        for batch in self.replay.batches(owed, size, optimizer.random):
+        for batch in self.samples(owed, size):
             optimizer.learn(batch)
             optimizer.updates.done += 1
             if optimizer.bc_module:

@@ -1,11 +1,12 @@
 """Replay for policies with memory."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from mla_toolkit.algorithms.sac.replay.sample import Sample
 from mla_toolkit.learning.archive import Archive, Window
-from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.rows import Rows, StepShape
 from mla_toolkit.learning.steps import Steps
 
@@ -41,13 +42,16 @@ class SequenceReplay:
     def _sequences_in(self, batch_size: int) -> int:
         return max(batch_size // self.sequence_length, 1)
 
-    def add(self, steps: Steps) -> None:
+    def add(self, steps: Steps, agent: str = "", goes_on: bool = True) -> None:
         for start in range(0, len(steps), self.sequence_length):
             sequence = steps.part(start, start + self.sequence_length)
             if sequence.actor_memory is None or sequence.critic_memory is None:
                 raise ValueError("sequences need the memories that they start from")
             slot = self._written % self._capacity
             self._rows.write(slot * self._stride + np.arange(len(sequence) + 1), sequence)
+            # A trajectory's outcome has no mask, so the one before stands in.
+            masked_at = min(start + len(sequence), len(steps) - 1)
+            self._rows.write_legal(slot * self._stride + len(sequence), steps.legal[masked_at])
             self._slots["length"][slot] = len(sequence)
             self._slots["done"][slot] = sequence.done
             self._slots["actor_memory"][slot] = sequence.actor_memory[0]
@@ -55,13 +59,19 @@ class SequenceReplay:
             self._written += 1
 
     def batches(
-        self, count: int, batch_size: int, random: np.random.Generator
-    ) -> Iterator[Batch[np.ndarray]]:
+        self,
+        count: int,
+        batch_size: int,
+        random: np.random.Generator,
+        n_step: int = 1,
+        singles: bool = False,
+    ) -> Iterator[Sample[np.ndarray]]:
+        """Every sample has its single steps, which cost nothing here."""
         stored = min(self._written, self._capacity)
         for _ in range(count):
-            yield self._read(random.integers(stored, size=self._sequences_in(batch_size)))
+            yield self._read(random.integers(stored, size=self._sequences_in(batch_size)), n_step)
 
-    def _read(self, slots: np.ndarray) -> Batch[np.ndarray]:
+    def _read(self, slots: np.ndarray, n_step: int) -> Sample[np.ndarray]:
         last = self._slots["length"][slots, None] - 1
         times = np.arange(last.max() + 1)  # padding past the longest sequence would be wasted work
         rows = (slots[:, None] * self._stride + np.minimum(times, last)).ravel()
@@ -70,7 +80,17 @@ class SequenceReplay:
         batch.actor_memory = self._slots["actor_memory"][None, slots]
         batch.critic_memory = self._slots["critic_memory"][None, slots]
         batch.sequence_length = len(times)
-        return batch
+        # A window ends with its sequence.
+        left, ahead = np.maximum(last - times, 0).reshape(-1, 1), np.arange(n_step)
+        window = np.arange(len(rows))[:, None] + np.minimum(ahead, left)
+        ends = window[:, -1]
+        return Sample(
+            **vars(replace(batch, rewards=[batch.rewards[0][window, 0]], done=batch.done[ends])),
+            counted=(ahead <= left).astype(np.float32),
+            next_legal=self._rows.legal(rows + 1),
+            last=ends,
+            singles=(batch, window),
+        )
 
     def saved(self) -> dict[str, np.ndarray]:
         slots = {name: array[: self._written] for name, array in self._slots.items()}

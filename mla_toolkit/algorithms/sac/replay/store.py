@@ -15,6 +15,7 @@ from mla_toolkit.algorithms.sac.replay.transitions import TransitionReplay
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning.archive import Archive
 from mla_toolkit.learning.rows import StepShape
+from mla_toolkit.upstream.logs import ROUTINE
 
 logger = get_logger(__name__)
 
@@ -42,7 +43,7 @@ class ReplayStore:
             if self._unreadable and self._path.exists():
                 files.replace(self._path, self._path.with_suffix(".unread.npz"))
         self._unreadable = False
-        logger.info(f"Saved {len(replay):,} steps of replay to {self._path}.")
+        logger.info(f"Saved {len(replay):,} steps of replay to {self._path}.", extra=ROUTINE)
 
     def load(self, make_empty: Callable[[], Replay]) -> Replay:
         """The newer of our file and stock's that can be read, or else an empty replay."""
@@ -63,7 +64,7 @@ class ReplayStore:
     def _read(self, path: Path, replay: Replay) -> None:
         if path == self._stock_path:
             for steps in read_stock_replay(path, self._shape, replay.sequence_length):
-                replay.add(steps)
+                replay.add(steps, goes_on=False)
             return
         with zipfile.ZipFile(path) as file:
             saved = Archive(file)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mla_toolkit.algorithms.sac.replay.sample import Sample, divided
 from mla_toolkit.learning.archive import Archive, Window
-from mla_toolkit.learning.batch import Batch
 from mla_toolkit.learning.rows import Rows, StepShape
 from mla_toolkit.learning.steps import Steps
 
@@ -31,7 +31,7 @@ class TransitionReplay:
         self._links = np.zeros(self._capacity, np.int32)
         self._written = 0
         self._transitions = 0
-        self._waiting: dict[int, int] = {}  # hash of an observation -> when its row was written
+        self._waiting: dict[int, int] = {}  # hash of agent and observation -> when it was written
 
     def __len__(self) -> int:
         return self._transitions
@@ -43,11 +43,12 @@ class TransitionReplay:
     def can_fill(self, batch_size: int) -> bool:
         return self._transitions >= batch_size or self._written >= self._capacity
 
-    def add(self, steps: Steps) -> None:
+    def add(self, steps: Steps, agent: str = "", goes_on: bool = True) -> None:
+        """`goes_on`: unless it is done, the agent's next steps start from this outcome."""
         if len(steps) >= self._capacity:
             steps = steps.part(len(steps) - self._capacity + 1, len(steps))
         count = len(steps) + (self._keep_final or not steps.done)
-        waiting = self._waiting.pop(_fingerprint(steps, 0), None)
+        waiting = self._waiting.pop(_fingerprint(steps, 0, agent), None)
         continues = waiting is not None and waiting >= self._written + count - self._capacity
         positions = np.arange(count) + (self._written - continues)
         rows = positions % self._capacity
@@ -58,8 +59,8 @@ class TransitionReplay:
         links = np.append(rows[1:] + 1, 0)
         if steps.done:
             links[len(steps) - 1] = -(rows[-1] + 1)
-        else:
-            self._waiting[_fingerprint(steps, -1)] = int(positions[-1])
+        elif goes_on:
+            self._waiting[_fingerprint(steps, -1, agent)] = int(positions[-1])
         self._links[rows] = links
         self._written = int(positions[-1]) + 1
         self._forget_overwritten()
@@ -72,22 +73,49 @@ class TransitionReplay:
             del self._waiting[key]
 
     def batches(
-        self, count: int, batch_size: int, random: np.random.Generator
-    ) -> Iterator[Batch[np.ndarray]]:
-        at_once = max(_VALUES_AT_ONCE // (batch_size * self._row_size), 1)
+        self,
+        count: int,
+        batch_size: int,
+        random: np.random.Generator,
+        n_step: int = 1,
+        singles: bool = False,
+    ) -> Iterator[Sample[np.ndarray]]:
+        """`singles`: also give each step of each window by itself."""
+        at_once = 1 if singles else max(_VALUES_AT_ONCE // (batch_size * self._row_size), 1)
         for first in range(0, count, at_once):
-            drawn = self._draw(min(at_once, count - first) * batch_size, random)
-            for start in range(0, len(drawn.done), batch_size):
-                yield _rows_of(drawn, slice(start, start + batch_size))
+            rows = self._draw(min(at_once, count - first) * batch_size, random)
+            drawn = self.read(rows, n_step, singles)
+            yield from [drawn] if len(rows) == batch_size else divided(drawn, batch_size)
 
-    def _draw(self, count: int, random: np.random.Generator) -> Batch[np.ndarray]:
+    def _draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         stored = min(self._written, self._capacity)
         rows = random.integers(stored, size=count)
-        links = self._links[rows]
-        while len(stepless := np.flatnonzero(links == 0)):
+        while len(stepless := np.flatnonzero(self._links[rows] == 0)):
             rows[stepless] = random.integers(stored, size=len(stepless))
-            links[stepless] = self._links[rows[stepless]]
-        return self._rows.read(rows, np.abs(links) - 1, links < 0)
+        return rows
+
+    def read(self, rows: np.ndarray, n_step: int = 1, singles: bool = False) -> Sample[np.ndarray]:
+        window = np.empty((len(rows), n_step), np.intp)
+        counted = np.ones(window.shape, np.float32)
+        window[:, 0] = last = rows
+        for step in range(n_step):
+            links = self._links[last]
+            outcomes = np.abs(links) - 1
+            goes_on = (links > 0) & (self._links[outcomes] != 0)
+            # An outcome from which no step was taken has no mask, so the one before stands in.
+            following = np.where(goes_on, outcomes, last)
+            if step + 1 < n_step:
+                window[:, step + 1] = last = following
+                counted[:, step + 1] = goes_on
+        batch = self._rows.read(rows, outcomes, links < 0)
+        batch.rewards = [self._rows.columns["reward"][:, 0].take(window)]
+        sample = Sample(**vars(batch), counted=counted, next_legal=self._rows.legal(following))
+        if singles:
+            distinct, places = np.unique(window, return_inverse=True)
+            links = self._links[distinct]
+            steps = self._rows.read(distinct, np.abs(links) - 1, links < 0)
+            sample.singles = steps, places.reshape(window.shape)
+        return sample
 
     def saved(self) -> dict[str, np.ndarray]:
         links = self._links[: self._written]
@@ -106,9 +134,5 @@ class TransitionReplay:
         self._transitions = int(np.count_nonzero(self._links[: window.length]))
 
 
-def _fingerprint(steps: Steps, row: int) -> int:
-    return hash(tuple(sensor[row].tobytes() for sensor in steps.observations))
-
-
-def _rows_of(batch: Batch[np.ndarray], rows: slice) -> Batch[np.ndarray]:
-    return batch.map(lambda array: array[rows])
+def _fingerprint(steps: Steps, row: int, agent: str) -> int:
+    return hash((agent, *(sensor[row].tobytes() for sensor in steps.observations)))
