@@ -1,0 +1,1 @@
+"""Writing a first config: a source gives traits, traits give settings, and those become YAML."""
