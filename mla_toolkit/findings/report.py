@@ -13,6 +13,7 @@ class Table:
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+    notes: tuple[str, ...] = ()  # paragraphs below it
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.finding import Finding, Severity
 from mla_toolkit.findings.grouping import grouped, other_places
 from mla_toolkit.findings.report import Report, Table
+from mla_toolkit.findings.sparklines import stand_ins_for
 from mla_toolkit.places import Place
 from mla_toolkit.plain_text import counted, one_line, printable
 from mla_toolkit.specs import Behavior
@@ -59,7 +60,7 @@ def write_results(tables: Iterable[Table], paragraphs: Iterable[str], stream: Te
 
     def lines(width: int) -> Iterator[Line]:
         for table in tables:
-            yield from _table_lines(table)
+            yield from _table_lines(table, width)
             yield []
         for paragraph in paragraphs:
             yield from _wrapped(("", ""), paragraph, width)
@@ -70,7 +71,9 @@ def write_results(tables: Iterable[Table], paragraphs: Iterable[str], stream: Te
 def _write(lines: Callable[[int], Iterator[Line]], stream: TextIO) -> None:
     console = _console(stream)
     width = min(console.width, _WIDEST) if console else _WIDEST
-    for line in lines(width):
+    stand_ins = stand_ins_for(getattr(stream, "encoding", None))
+    for written in lines(width):
+        line = [(text.translate(stand_ins), style) for text, style in written]
         if console:
             from rich.text import Text
 
@@ -92,14 +95,14 @@ def _report_lines(report: Report, width: int) -> Iterator[Line]:
     shown = report.behaviors.keys() if report.in_question is None else report.in_question
     for name, behavior in report.behaviors.items():
         if name in shown:
-            yield from _table_lines(spec_table(behavior))
+            yield from _table_lines(spec_table(behavior), width)
             yield []
     if others := [name for name in report.behaviors if name not in shown]:
         title = "Other behaviors: " if len(others) < len(report.behaviors) else "Behaviors: "
         yield from _wrapped((title, "bold"), ", ".join(others), width)
         yield []
     for table in report.tables:
-        yield from _table_lines(table)
+        yield from _table_lines(table, width)
         yield []
     for group in grouped(report.ordered_findings()):
         yield from _group_lines(group, width)
@@ -130,13 +133,15 @@ def spec_table(behavior: Behavior) -> Table:
     return Table(title, (), tuple(rows))
 
 
-def _table_lines(table: Table) -> Iterator[Line]:
+def _table_lines(table: Table, width: int) -> Iterator[Line]:
     yield [(one_line(table.title), "bold")]
     rows = [[one_line(cell) for cell in row] for row in (table.columns, *table.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for index, row in enumerate(rows):
-        text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        text = "  ".join(cell.ljust(each) for cell, each in zip(row, widths, strict=True))
         yield [("  " + text, "dim" if table.columns and index == 0 else "")]
+    for note in table.notes:
+        yield from _wrapped(("  ", ""), note, width)
 
 
 def _group_lines(group: Sequence[Finding], width: int) -> Iterator[Line]:

@@ -20,6 +20,10 @@ def timers_path(run: Path) -> Path:
     return run / LOGS / "timers.json"
 
 
+def observed_path(run: Path) -> Path:
+    return run / LOGS / "observed.json"
+
+
 @dataclass(frozen=True)
 class BehaviorFolder:
     path: Path  # results/RUN/BEHAVIOR

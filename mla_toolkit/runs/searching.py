@@ -1,12 +1,13 @@
 """Finding the runs and models below a folder, such as `results`."""
 
+import fnmatch
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.runs.layout import BehaviorFolder
+from mla_toolkit.runs.layout import EVENT_FILES, BehaviorFolder, status_path
 from mla_toolkit.runs.reader import behavior_folders, models_of
 
 MOST_FOLDERS = 20_000
@@ -39,6 +40,25 @@ def search_folder(top: Path) -> Holdings:
         found.models += models
     found.models = sorted(set(found.models), key=lambda model: (model.parent, model.stem))
     return found
+
+
+def find_runs(top: Path) -> tuple[list[Path], list[Path]]:
+    """The runs at or below `top`, and the folders that could not be read."""
+    runs: dict[Path, None] = {}
+    unreadable: list[Path] = []
+    for folder, names in _walk(top, unreadable):
+        if os.path.isfile(status_path(folder)):
+            runs[folder] = None
+        elif (
+            fnmatch.filter(names, EVENT_FILES)
+            or BehaviorFolder(top).latest_checkpoint.name in names
+        ):
+            runs[(folder.resolve() if folder.name in ("", "..") else folder).parent] = None
+    return list(runs), unreadable
+
+
+def behaviors_with_curves(run: Path) -> set[str]:
+    return {path.parent.name for path in run.glob(f"*/{EVENT_FILES}")}
 
 
 def _as_behavior(folder: Path) -> BehaviorFolder | None:

@@ -27,6 +27,12 @@ def read_json(path: Path) -> dict[str, Any]:
     return contents if isinstance(contents, dict) else {}
 
 
+def finite(value: Any) -> float | None:
+    """A stored value as a number, if it is one."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return float(value) if is_number and abs(value) < 1e300 else None
+
+
 def read_status(run: Path) -> dict[str, dict[str, Any]]:
     """An entry for each behavior and each environment parameter, and one named `metadata`."""
     entries = read_json(status_path(run)).items()
@@ -35,20 +41,24 @@ def read_status(run: Path) -> dict[str, dict[str, Any]]:
 
 def records_of(folder: BehaviorFolder) -> list[Record]:
     """The oldest first."""
-    return _records(read_status(folder.run).get(folder.behavior, {}))
+    return records_in(read_status(folder.run).get(folder.behavior, {}))
 
 
 def recorded_steps(run: Path) -> dict[str, int]:
     """How far each behavior had come when the status was last written."""
-    listed = {name: _records(entry) for name, entry in read_status(run).items()}
+    listed = {name: records_in(entry) for name, entry in read_status(run).items()}
     return {name: records[-1].step for name, records in listed.items() if records}
 
 
-def _records(entry: dict[str, Any]) -> list[Record]:
+def records_in(entry: dict[str, Any]) -> list[Record]:
+    """Those of one behavior's entry in the status."""
     try:
         return [
-            Record(int(each["steps"]), each.get("reward"), float(each.get("creation_time", 0)))
+            Record(
+                int(each["steps"]), finite(each.get("reward")), float(each.get("creation_time", 0))
+            )
             for each in entry.get("checkpoints") or ()
+            if 0 <= int(each["steps"]) < 2**63
         ]
     except (LookupError, TypeError, ValueError, OverflowError):
         return []

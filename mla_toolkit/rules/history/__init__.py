@@ -1,0 +1,1 @@
+"""Rules on how a run went, from its curves."""

@@ -1,0 +1,113 @@
+"""How a run's episodes ended."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.plain_text import counted, figure
+from mla_toolkit.rules.history.subject import Subject
+from mla_toolkit.runs import tags, trends
+from mla_toolkit.runs.timers import gauge_name
+from mla_toolkit.runs.trends import FEWEST_POINTS
+
+TIME_OUT = Rule(
+    "episodes-time-out",
+    Severity.WARNING,
+    "Every episode ends at the time limit, and the return does not improve.",
+    "The agent neither reaches a goal nor fails, so it has little to learn from. mla-learn records"
+    " which episodes reach Max Step; in other runs the sign is that all have the same length and"
+    " return. An agent whose return improves gets no finding, since many tasks are about lasting"
+    " until the limit.",
+)
+END_AT_ONCE = Rule(
+    "episodes-end-at-once",
+    Severity.WARNING,
+    "Episodes end after a decision or two.",
+    "Either the agent starts where its episode ends, or it has learned that ending the episode"
+    " costs less than playing on. An agent that reaches a reward that quickly gets no finding. If"
+    " every episode is one decision long and the return improves, this is an info.",
+)
+
+_AT_ONCE = 2.5  # decisions
+_NEARLY_ALL = 0.99
+_LONG_EPISODE = 5_000  # steps of the game
+
+
+def check_time_limit(subject: Subject) -> Iterator[Finding]:
+    history = subject.history
+    lengths, shares = history.episode_lengths, history.curves[tags.TIME_LIMIT].finite()
+    if len(lengths) < FEWEST_POINTS or history.self_play:
+        return
+    late = lengths[len(lengths) // 2 :]
+    length = float(np.median(late.values))
+    decisions = counted(round(length), "decision")
+    if shares:
+        times_out = shares.values[len(shares) // 2 :].mean() >= _NEARLY_ALL
+        ending = f"episodes end at the time limit, after {decisions}"
+    else:  # where returns vary, it may as well be a task of fixed length
+        returns = history.returns.values[len(history.returns) // 2 :]
+        is_idle = len(returns) and np.ptp(returns) <= np.abs(returns).max() / 100
+        times_out = is_idle and (subject.fixed_length or 0) > _AT_ONCE
+        ending = f"episodes all last {decisions}, as they do at a time limit"
+    if times_out and subject.stagnant:
+        yield subject.finding(
+            TIME_OUT,
+            f"{ending}, and {subject.course}. If there is a goal, the agent does not find it.",
+            "Check that EndEpisode() is reached at the goal. Then start the agent nearer to it,"
+            " reward progress towards it, or raise Max Step on the Agent.",
+        )
+
+
+def check_short_episodes(subject: Subject) -> Iterator[Finding]:
+    history = subject.history
+    lengths = history.episode_lengths
+    if len(lengths) < FEWEST_POINTS or not history.returns:
+        return
+    last, longest = trends.final(lengths).value, trends.peak(lengths).value
+    if last > _AT_ONCE:
+        return
+    final_return = trends.final(history.returns).value
+    is_penalized = final_return < 0 and not history.self_play
+    rose = bool(subject.trend and subject.trend.rose)
+    if longest > 2 * _AT_ONCE and is_penalized and rose:
+        yield subject.finding(
+            END_AT_ONCE,
+            f"episodes shrank from {figure(longest)} decisions to {figure(last)}, for a return of"
+            f" {figure(final_return)}. The agent has learned to end them as soon as it can.",
+            "Unless it reaches its goal that fast, make failing cost more than a whole episode's"
+            " step penalties, or pay a little for each step that it lasts.",
+        )
+    elif subject.stagnant or (is_penalized and not rose and not subject.is_too_early):
+        yield subject.finding(
+            END_AT_ONCE,
+            f"episodes are over after about {counted(round(last), 'decision')}, and"
+            f" {subject.course}.",
+            "Check that OnEpisodeBegin puts the agent clear of whatever ends an episode, and resets"
+            " its velocity and any flag that leads to EndEpisode().",
+        )
+    elif lengths.values.max() == 1:
+        yield subject.finding(
+            END_AT_ONCE,
+            "every episode of the run ended after its first decision.",
+            "That is right for a task of one choice. If not, check what calls EndEpisode().",
+            Severity.INFO,
+        )
+
+
+def check_endless_episodes(subject: Subject) -> Iterator[Finding]:
+    """Many agents make many steps early in their first episodes, so this goes by the game's."""
+    history, times = subject.history, subject.history.times
+    if history.returns or history.episode_lengths or not times or subject.has_rivals:
+        return
+    acted = gauge_name(history.behavior, tags.ENTROPY) in times.gauges
+    ended = gauge_name(history.behavior, tags.EPISODE_LENGTH) in times.gauges
+    if acted and not ended and times.exchanges >= _LONG_EPISODE:
+        from mla_toolkit.rules.project.script_flow import ENDLESS_EPISODE  # slow to import
+
+        yield subject.finding(
+            ENDLESS_EPISODE,
+            f"no episode ended in any summary, though the game was stepped {times.exchanges:,}"
+            " times. Until one does, there is no return to judge the run by.",
+            "Set Max Step on the Agent, or call EndEpisode().",
+        )

@@ -1,0 +1,220 @@
+"""What the return did, or Elo in self-play."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mla_toolkit.findings import Finding, Rule, Severity
+from mla_toolkit.findings.commands import command
+from mla_toolkit.plain_text import counted, figure
+from mla_toolkit.rules.history.subject import ELO_NOISE, Subject
+from mla_toolkit.runs import tags, trends
+from mla_toolkit.runs.history import State
+from mla_toolkit.runs.lessons import Parameter
+from mla_toolkit.runs.trends import Trend
+
+COLLAPSED = Rule(
+    "return-collapsed",
+    Severity.WARNING,
+    "The return fell far from its peak, and did not recover.",
+    "The run's final model is the last policy, not the best. This fires when the last tenth of the"
+    " run has lost a third or more of what was gained, and far more than the curve's noise. Only"
+    " the last lesson counts, since a harder one lowers the return. In self-play it judges Elo.",
+)
+NEVER_IMPROVED = Rule(
+    "never-improved",
+    Severity.WARNING,
+    "The return never got clearly above where it began.",
+    "The agent has learned nothing that shows in its return, or in self-play in its Elo. The rule"
+    " is silent where another finding gives the cause, where the run began from another run's"
+    " weights or passed a lesson, and where it was stopped before 10 updates of PPO or 500 of SAC."
+    " It cannot see learning that was over early in the first summary: lower `summary_freq`.",
+)
+STILL_IMPROVING = Rule(
+    "still-improving",
+    Severity.INFO,
+    "The return was still rising when the run ended.",
+    "The last quarter of the run was clearly better than the one before, and the rise had not"
+    " flattened, so more steps will probably give a better agent. Elo is not judged: it rises for"
+    " as long as weaker snapshots are among the opponents.",
+)
+LESSON_NEVER_PASSED = Rule(
+    "lesson-never-passed",
+    Severity.WARNING,
+    "The curriculum did not reach its last lesson.",
+    "The agent never met the later lessons, so it may fail in the game as you ship it. This fires"
+    " when the run reached `max_steps`, or when its return has been level, and below the"
+    " threshold, for the last half of the run.",
+)
+
+_LOST_SHARE = 1 / 3  # of the gain
+# Of the whole gain. A straight line adds 0.26 and 0.18.
+_GAIN_IN_A_QUARTER, _GAIN_IN_A_SIXTH = 0.12, 0.08
+_LEAP = 10  # times the noise
+_RIVALS = " If the run's behaviors play against each other, one's gains may hide the other's."
+
+
+def check_collapse(subject: Subject) -> Iterator[Finding]:
+    history, trend = subject.history, subject.trend
+    if not trend or not _has_collapsed(subject, trend):
+        return
+    peak, final = trends.peak(trend.curve), trends.final(trend.curve)
+    yield subject.finding(
+        COLLAPSED,
+        f"{subject.measure} peaked at {figure(peak.value)} near step {peak.step:,}, and fell to"
+        f" {figure(final.value)} by step {trend.curve.steps[-1]:,}. The latest model is not the"
+        f" best.{_RIVALS if subject.has_rivals else ''}",
+        f"{_nearest_checkpoint(subject, trend, peak.step)} To keep it from falling, lower"
+        f" {subject.setting('learning_rate')}"
+        + ("." if history.is_sac else f" or raise {subject.setting('buffer_size')}."),
+    )
+
+
+def _has_collapsed(subject: Subject, trend: Trend) -> bool:
+    history = subject.history
+    drop = trend.top.value - trend.end.value
+    gain = trend.top.value - min(trend.start.value, history.score.values[0])
+    if history.self_play:
+        return bool(history.elo) and gain > ELO_NOISE and drop > max(ELO_NOISE, gain * _LOST_SHARE)
+    had_learned = trend.rose or history.lesson_since or not subject.is_whole
+    # A drop that is small beside the differences between episodes would not be seen in the game.
+    spread = trend.episode_spread
+    visible = abs(trend.top.value) / 4 if spread is None else spread / 2
+    return bool(had_learned) and trend.fell and drop > max(gain * _LOST_SHARE, visible)
+
+
+def _nearest_checkpoint(subject: Subject, trend: Trend, peak_step: int) -> str:
+    history, curve = subject.history, trend.curve
+    halfway = (trend.top.value + trend.end.value) / 2
+
+    def score_at(step: int) -> float:
+        """The worse of the summaries on each side, since a fall can take a single update."""
+        after = int(np.searchsorted(curve.steps, step))
+        return float(curve.values[max(after - 1, 0) : after + 1].min())
+
+    def is_good(step: int) -> bool:
+        if history.kept[step] == history.folder.best_model and not history.self_play:
+            return True  # it was chosen by its own episodes
+        return step >= curve.steps[0] and score_at(step) > halfway
+
+    good = list(filter(is_good, history.kept))
+    if not good:
+        advice = "next time, raise `keep_checkpoints` and lower `checkpoint_interval`"
+        if history.observed is None and history.folder.best_model not in history.kept.values():
+            advice += ", or train with mla-learn, which keeps the best model"
+        return f"No checkpoint from near the peak was kept: {advice}."
+    step = min(good, key=lambda step: abs(step - peak_step))
+    return (
+        f"The kept checkpoint nearest the peak is {history.kept[step]}, of step {step:,}."
+        f" `{command('mla-onnx', 'pick', history.run, '--editor')}` plays and ranks them all."
+    )
+
+
+def check_stagnation(subject: Subject, has_wild_sensor: bool) -> Iterator[Finding]:
+    if not subject.stagnant:
+        return
+    message = f"{subject.course}, and never got clearly above where it began."
+    evidence, advice = _likely_cause(subject, has_wild_sensor)
+    rivals = _RIVALS if subject.has_rivals else ""
+    yield subject.finding(NEVER_IMPROVED, f"{message}{evidence}{rivals}", advice)
+
+
+def _likely_cause(subject: Subject, has_wild_sensor: bool) -> tuple[str, str]:
+    history = subject.history
+    if subject.has_few_updates:
+        period = "steps_per_update" if history.is_sac else "buffer_size"
+        return (
+            f" The trainer made only about {counted(subject.updates or 0, 'update')}.",
+            f"Raise `max_steps`, or lower {subject.setting(period)}.",
+        )
+    if (rate := subject.odd_learning_rate) is not None:
+        return f" Its learning rate is {rate:g}.", "Start from `learning_rate: 0.0003`."
+    if has_wild_sensor:
+        return " One of its sensors is far out of scale.", "Fix that first, and train again."
+    if not history.self_play and not np.ptp(history.returns.values):
+        return (
+            " Every summary has the same mean, so nothing that it tried made a difference.",
+            "Check that AddReward or SetReward is reached. If rewards are only rare, add smaller"
+            " ones along the way, a curriculum, curiosity or demonstrations.",
+        )
+    if (length := subject.fixed_length) and not history.curves[tags.TIME_LIMIT]:
+        return (
+            f" Every episode lasts {counted(length, 'decision')}, as at a time limit.",
+            "If there is a goal, check that EndEpisode() is reached there, start the agent nearer"
+            " to it, or raise Max Step. Check too that the observations show what it needs.",
+        )
+    return "", (
+        "Check that the observations show what the agent needs, and that its actions change its"
+        " reward: `mla-validate CONFIG --editor` finds sensors that are constant or out of scale."
+        " Then reward progress towards the goal, or begin with an easier lesson."
+    )
+
+
+def check_early_end(subject: Subject) -> Iterator[Finding]:
+    history, trend = subject.history, subject.trend
+    if not trend or history.state is State.RUNNING or not _is_rising(subject):
+        return
+    before, last = trend.last_two(1 / 4)
+    is_finished = history.state is State.FINISHED
+    yield subject.finding(
+        STILL_IMPROVING,
+        f"the return was still rising at step {history.steps:,}, from {figure(before.value)}"
+        f" around step {before.step:,} to {figure(last.value)} around step {last.step:,}.",
+        "Raise `max_steps`, and go on with --resume." if is_finished else "Go on with --resume.",
+    )
+
+
+def _is_rising(subject: Subject) -> bool:
+    trend = subject.trend
+    if not trend or subject.history.self_play or not trend.rose:
+        return False
+    gain = trend.top.value - min(trend.start.value, subject.history.score.values[0])
+    (third, fourth), (fifth, sixth) = trend.last_two(1 / 4), trend.last_two(1 / 6)
+    rise = fourth.value - third.value
+    # One leap with a level curve after it is a change to the game, or a breakthrough that is over.
+    late = trend.curve.values[-2 * fourth.points :]
+    leap = int(np.diff(late).argmax()) + 1
+    has_leapt = late[leap] - late[leap - 1] > max(rise, _LEAP * trend.noise)
+    return (
+        trend.is_above(fourth, third)
+        and rise > _GAIN_IN_A_QUARTER * gain
+        and sixth.value - fifth.value > _GAIN_IN_A_SIXTH * gain
+        and trends.final(trend.curve).value > fifth.value
+        and not (has_leapt and late[-1] - late[leap] < rise / 4 and len(late) - leap > 2)
+    )
+
+
+def check_lessons(subject: Subject) -> Iterator[Finding]:
+    history = subject.history
+    for parameter in history.parameters.values():
+        is_last = parameter.reached == len(parameter.lessons) - 1
+        if not is_last and parameter.lesson.behavior == history.behavior:
+            yield from _stuck_lesson(subject, parameter)
+
+
+def _stuck_lesson(subject: Subject, parameter: Parameter) -> Iterator[Finding]:
+    history, lesson = subject.history, parameter.lesson
+    since = history.lesson_began(parameter.name)
+    # Lessons go by the agents' own rewards, without their groups'.
+    returns = (history.curves[tags.RETURN].finite() or history.returns).after(since)
+    best = trends.peak(returns).value if returns else None
+    by_reward = lesson.measure == "reward" and lesson.threshold is not None
+    is_short = by_reward and best is not None and best < (lesson.threshold or 0)
+    is_level = subject.trend and not _is_rising(subject) and not subject.is_too_early
+    is_stuck = is_short and is_level and since <= history.steps / 2
+    if not (is_stuck or history.state is State.FINISHED):
+        return
+    evidence, advice = "", "Lower its `threshold` or `min_lesson_length`, or raise `max_steps`."
+    if by_reward and best is not None:
+        evidence = f" It needs a return above {lesson.threshold:g}; the best was {figure(best)}."
+        if is_short and is_level:
+            advice = f"Set its `threshold` below {figure(best)}, or make that lesson easier."
+        elif is_short:
+            advice = "Raise `max_steps` and go on with --resume, or lower its `threshold`."
+    yield subject.finding(
+        LESSON_NEVER_PASSED,
+        f"{parameter.name} is still in lesson {parameter.reached + 1} of {len(parameter.lessons)}"
+        f" ({lesson.name}) at step {history.steps:,}, so the agent never met the later"
+        f" ones.{evidence}",
+        advice,
+    )

@@ -1,0 +1,106 @@
+"""A picture of runs' curves, with a band for the spread among seeds."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mla_toolkit import files
+from mla_toolkit.plain_text import counted, one_line
+from mla_toolkit.runs import tags
+from mla_toolkit.runs.curves import Curve
+from mla_toolkit.runs.history import History
+from mla_toolkit.runs.pooling import Pool, band
+
+MOST_BEHAVIORS = 12
+_COLOURED = 10  # pools; the rest are grey
+_MOST_POINTS = 200
+_PANELS = {
+    "return": lambda history: history.returns,
+    "Elo": lambda history: history.elo,
+    "episode length (decisions)": lambda history: history.episode_lengths,
+    "entropy": lambda history: history.curves[tags.ENTROPY].finite(),
+}
+
+
+def draw_runs(by_behavior: Mapping[str, Sequence[Pool]], path: str | os.PathLike[str]) -> None:
+    from matplotlib.figure import Figure  # not pyplot, which would look for a screen
+
+    shown = list(by_behavior.items())[:MOST_BEHAVIORS]
+    figure = Figure(figsize=(15, 3.8 * len(shown)), layout="constrained")
+    parts = figure.subfigures(len(shown), squeeze=False)[:, 0]
+    for (behavior, pools), part in zip(shown, parts, strict=True):
+        part.suptitle(_literal(behavior), fontweight="bold")
+        _draw_behavior(pools, part)
+    save_figure(figure, path)
+
+
+def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
+    picture = io.BytesIO()
+    figure.savefig(picture, format=Path(path).suffix.lower()[1:], dpi=100)
+    files.write_bytes(path, picture.getvalue())
+
+
+def _draw_behavior(pools: Sequence[Pool], part: Any) -> None:
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import EngFormatter
+
+    histories = [history for pool in pools for history in pool.histories]
+    titles = [title for title in _PANELS if any(map(_PANELS[title], histories))] or ["return"]
+    drawn = [pool for pool in pools if any(history.score for history in pool.histories)]
+    for title, axes in zip(titles, part.subplots(1, len(titles), squeeze=False)[0], strict=True):
+        axes.set(title=title, xlabel="step")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(alpha=0.3)
+        for rank, pool in enumerate(drawn):
+            _draw_band([_PANELS[title](history) for history in pool.histories], rank, axes)
+        if len(histories) == 1:
+            _mark_lessons(histories[0], axes)
+    labels = [_label(pool) for pool in drawn[:_COLOURED]]
+    if len(drawn) > _COLOURED:
+        labels.append(f"{len(drawn) - _COLOURED} more")
+    if labels:
+        lines = [Line2D([], [], color=_colour(rank)) for rank in range(len(labels))]
+        axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1.02, 1), fontsize="small")
+
+
+def _draw_band(curves: Sequence[Curve], rank: int, axes: Any) -> None:
+    mean, spread = band(curves)
+    if not mean:
+        return
+    steps, values, reach = map(_thinned, (mean.steps, mean.values, spread.values))
+    style = {"color": _colour(rank), "zorder": 2 + 1 / (rank + 1)}
+    axes.plot(steps, values, marker="o" if len(steps) < 10 else "", markersize=4, **style)
+    if rank < _COLOURED:
+        axes.fill_between(steps, values - reach, values + reach, alpha=0.2, linewidth=0, **style)
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    parts = np.array_split(values, min(len(values), _MOST_POINTS))
+    return np.array([part.mean() for part in parts])
+
+
+def _mark_lessons(history: History, axes: Any) -> None:
+    for name in history.parameters:
+        lessons = history.curves[tags.LESSON + name]
+        for step in lessons.steps[1:][np.diff(lessons.values) != 0]:
+            axes.axvline(step, color="black", linestyle=":", linewidth=1)
+
+
+def _colour(rank: int) -> str:
+    return f"C{rank}" if rank < _COLOURED else "0.85"
+
+
+def _label(pool: Pool) -> str:
+    runs = len(pool.histories)
+    name = pool.name if len(pool.name) <= 40 else f"...{pool.name[-37:]}"
+    return _literal(f"{name} ({counted(runs, 'run')}, ± 1 SD)" if runs > 1 else name)
+
+
+def _literal(text: str) -> str:
+    """matplotlib reads dollar signs as mathematics, and hides a label that starts with _."""
+    text = one_line(text).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

@@ -1,0 +1,231 @@
+"""Runs of one behavior side by side: seeds pooled, and the settings in which they differ."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from mla_toolkit.runs import trends
+from mla_toolkit.runs.curves import Curve
+from mla_toolkit.runs.history import History
+from mla_toolkit.runs.lessons import Lesson
+from mla_toolkit.runs.noise import beyond_noise
+from mla_toolkit.runs.settings import flattened, section
+from mla_toolkit.runs.trends import FEWEST_POINTS, Trend
+
+_BOOKKEEPING = {"summary_freq", "checkpoint_interval", "keep_checkpoints", "even_checkpoints"}
+_OF_THE_RUN = {
+    "env_settings": ("env_path", "env_args", "num_envs", "num_areas"),
+    "engine_settings": ("time_scale",),
+    "checkpoint_settings": ("initialize_from",),
+}
+_PARAMETERS = "environment_parameters."
+_AS_FAR = 0.8  # of the steps of the longest; a run that stopped sooner is no seed of it
+
+
+class Verdict(str, Enum):
+    HIGHEST = "highest"
+    WITHIN_NOISE = "within noise"
+    WORSE = "worse"
+    TOO_FEW_SEEDS = "too few seeds"
+    NOT_COMPARABLE = "not comparable"
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Runs that differ only in their seeds."""
+
+    histories: tuple[History, ...]
+    settings: dict[str, str]
+    labels: Mapping[Path, str]  # a short name for each run
+
+    @cached_property
+    def finals(self) -> list[float]:
+        return [level.value for h in self.histories if (level := h.final(h.score))]
+
+    @cached_property
+    def peaks(self) -> list[float]:
+        return [level.value for h in self.histories if (level := h.peak(h.score))]
+
+    @cached_property
+    def independent_finals(self) -> list[float]:
+        """A seed that was run twice shows nothing of how seeds vary."""
+        by_seed: dict[object, list[float]] = {}
+        for history in self.histories:
+            seed = section(history.run_settings, "env_settings").get("seed")
+            if level := history.final(history.score):
+                is_fixed = isinstance(seed, int) and seed >= 0
+                by_seed.setdefault(seed if is_fixed else history, []).append(level.value)
+        return [fmean(values) for values in by_seed.values()]
+
+    def setting(self, key: str) -> str | None:
+        """None where its trainer or version has no such setting."""
+        return self.settings.get(key, "none" if key.startswith(_PARAMETERS) else None)
+
+    @property
+    def name(self) -> str:
+        """Such as "kart". For several, "kart-*" if that fits no other run, or else "kart +2"."""
+        names = [self.labels[history.run] for history in self.histories]
+        if len(names) == 1:
+            return names[0]
+        shared = names[0][: _shared_length(names)]
+        alike = sum(label.startswith(shared) for label in self.labels.values())
+        return f"{shared}*" if shared and alike == len(names) else f"{names[0]} +{len(names) - 1}"
+
+    @property
+    def lessons(self) -> frozenset[tuple[str, int]]:
+        """The lessons that its runs ended in."""
+        parameters = (each for history in self.histories for each in history.parameters.values())
+        return frozenset((each.name, each.reached) for each in parameters if each.reached)
+
+    @property
+    def has_elo(self) -> bool:
+        return any(history.elo for history in self.histories)
+
+
+def band(curves: Iterable[Curve]) -> tuple[Curve, Curve]:
+    """The mean and the standard deviation of curves, over the steps that all of them cover."""
+    curves = [curve for curve in curves if curve]
+    if not curves:
+        return Curve.of(), Curve.of()
+    shortest = min(curves, key=lambda curve: curve.steps[-1])
+    first = min(max(curve.steps[0] for curve in curves), shortest.steps[-1])
+    steps = shortest.steps[shortest.steps >= first]
+    values = np.array([curve.at(steps) for curve in curves])
+    spread = values.std(axis=0, ddof=int(len(curves) > 1))
+    return Curve(steps, values.mean(axis=0)), Curve(steps, spread)
+
+
+def pooled(histories: Iterable[History]) -> list[Pool]:
+    """Of one behavior. The highest final score comes first."""
+    groups: dict[object, list[list[History]]] = {}
+    settings = {history: _what_shapes_learning(history) for history in histories}
+    for history in sorted(settings, key=lambda each: -each.steps):
+        key = frozenset(settings[history].items()) if history.settings else history
+        alike = groups.setdefault(key, [])
+        if not alike or history.steps < _AS_FAR * alike[-1][0].steps:
+            alike.append([])
+        alike[-1].append(history)
+    labels = _labels([history.run for history in settings])
+    pools = [
+        Pool(tuple(sorted(runs, key=lambda each: each.run)), settings[runs[0]], labels)
+        for alike in groups.values()
+        for runs in alike
+    ]
+    return sorted(pools, key=lambda pool: (pool.has_elo, -fmean(pool.finals or [-np.inf])))
+
+
+def _labels(runs: Sequence[Path]) -> dict[Path, str]:
+    """Their paths, less the folders that all share."""
+    parts = {run: Path(os.path.abspath(run)).parts for run in runs}
+    shared = _shared_length([each[:-1] for each in parts.values()])
+    return {run: "/".join(each[shared:]) for run, each in parts.items()}
+
+
+def _shared_length(sequences: Sequence[Sequence[str]]) -> int:
+    """How far they all begin alike."""
+    columns = zip(*sequences, strict=False)
+    return sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
+
+
+def _what_shapes_learning(history: History) -> dict[str, str]:
+    own = {key: value for key, value in history.settings.items() if key not in _BOOKKEEPING}
+    settings = {key: _shown(value) for key, value in flattened(own)}
+    if signals := section(own, "reward_signals"):
+        settings["reward_signals"] = "+".join(sorted(map(str, signals)))
+    for name, keys in _OF_THE_RUN.items():
+        written = section(history.run_settings, name)
+        settings |= {f"{name}.{key}": _shown(written[key]) for key in keys if key in written}
+    if history.kept:  # checkpoints say what they were trained on
+        settings["mock"] = history.mock or "none"
+    for name, parameter in history.parameters.items():
+        settings[_PARAMETERS + name] = " > ".join(map(_lesson_shown, parameter.lessons))
+    return settings
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return "on"
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "true", False: "false"}[value]
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def _lesson_shown(lesson: Lesson) -> str:
+    until = "" if lesson.threshold is None else f" until {lesson.measure} {lesson.threshold:g}"
+    return lesson.described + until
+
+
+def differing_settings(pools: Sequence[Pool]) -> dict[str, str]:
+    """The path of each, and its shortest unambiguous name.
+
+    A setting that some runs lack, for their trainer or version, is no difference in itself.
+    """
+    keys = dict.fromkeys(key for pool in pools for key in pool.settings)
+    names = {
+        key: _short_name(key)
+        for key in keys
+        if len({pool.setting(key) for pool in pools} - {None}) > 1
+    }
+    uses = Counter(names.values())
+    return {key: name if uses[name] == 1 else key for key, name in names.items()}
+
+
+def _short_name(key: str) -> str:
+    if key.startswith("reward_signals.") and not key.startswith("reward_signals.extrinsic."):
+        return key.removeprefix("reward_signals.")
+    return key.rpartition(".")[2]
+
+
+def verdicts(pools: Sequence[Pool]) -> dict[Pool, Verdict]:
+    """Each pool that has a score, against the highest of those that ended in the same lessons.
+
+    Where there are several such classes, the one furthest in its curriculum is judged.
+    """
+    scored = [pool for pool in pools if pool.finals]
+    found = dict.fromkeys(scored, Verdict.NOT_COMPARABLE) if len(scored) > 1 else {}
+    classes: dict[object, list[Pool]] = {}
+    for pool in scored:
+        if not pool.has_elo:  # each run has a scale of its own
+            classes.setdefault(pool.lessons, []).append(pool)
+    if contests := [alike for alike in classes.values() if len(alike) > 1]:
+        best, *rivals = max(contests, key=lambda alike: sum(n for _, n in alike[0].lessons))
+        found[best] = Verdict.HIGHEST
+        found |= {
+            pool: _verdict(pool, [best, *rivals[:rank]], len(rivals))
+            for rank, pool in enumerate(rivals)
+        }
+    return found
+
+
+def _verdict(pool: Pool, higher: Sequence[Pool], comparisons: int) -> Verdict:
+    """Where it and the highest are lone runs, a row between them may still have seeds."""
+    best = higher[0]
+    tests = (
+        beyond_noise(pool.independent_finals, h.independent_finals, comparisons) for h in higher
+    )
+    if (differs := next(tests)) is not None:
+        return Verdict.WORSE if differs else Verdict.WITHIN_NOISE
+    if any(tests):
+        return Verdict.WORSE
+    # Lone runs can be too close to tell apart, but never far enough apart to be sure.
+    noise = np.hypot(_final_error(pool.histories[0]), _final_error(best.histories[0]))
+    is_close = fmean(best.finals) - fmean(pool.finals) <= 2 * noise
+    return Verdict.WITHIN_NOISE if is_close else Verdict.TOO_FEW_SEEDS
+
+
+def _final_error(history: History) -> float:
+    curve = history.comparable(history.score)
+    if len(curve) < FEWEST_POINTS:
+        return 0.0
+    late = curve[len(curve) // 2 :]
+    return Trend(late, history.curves.episodes).noise / trends.final(curve).points ** 0.5

@@ -1,0 +1,21 @@
+"""The names under which a run's statistics are in TensorBoard."""
+
+RETURN = "Environment/Cumulative Reward"
+GROUP_RETURN = "Environment/Group Cumulative Reward"
+EPISODE_LENGTH = "Environment/Episode Length"  # one less than the episode's decisions
+LESSON = "Environment/Lesson Number/"  # and the parameter's name
+ELO = "Self-play/ELO"
+ENTROPY = "Policy/Entropy"
+POLICY_LOSS = "Losses/Policy Loss"
+CRITIC_LOSSES = ("Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss", "Losses/Baseline Loss")
+ENTROPY_COEFFICIENTS = ("Policy/Discrete Entropy Coeff", "Policy/Continuous Entropy Coeff")
+
+# mlagents-learn does not write these.
+TIME_LIMIT = "Environment/Time Limit Reached"  # the share of episodes that were interrupted
+REJECTED_STEPS = "Guard/Rejected Steps"  # since the summary before
+SKIPPED_UPDATES = "Guard/Skipped Updates"  # since the start, or the last --resume
+
+
+def signal_reward(signal: str) -> str:
+    """What a reward signal paid in an episode, times its strength."""
+    return f"Policy/{signal.capitalize()} Reward"

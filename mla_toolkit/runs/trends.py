@@ -1,0 +1,129 @@
+"""Where a noisy curve began, peaked and ended, and which of its changes are more than noise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mla_toolkit.runs.curves import Curve, Episodes
+
+FEWEST_POINTS = 8  # to tell a trend from noise
+_SHOWN_SHARE = 20  # a final or peak value is the mean of a twentieth of the summaries
+_CLEAR = 3.0  # standard errors
+_PLAUSIBLE = 2.2
+_TOO_MANY_FOR_LUCK = 30  # summaries that are all above the first
+_CLEAR_FOR_A_PEAK = 4.0  # the best of many stretches is high by luck alone
+_MEDIAN_CHANGE = 0.954  # between two normal values, in their standard deviations
+_KEPT_CHANGES, _THEIR_SIZE = 0.9, 0.79  # the RMS of the smallest 90% of normal values
+
+
+class Level(NamedTuple):
+    """The mean of some summaries in a row."""
+
+    value: float
+    step: int  # of the middle one
+    points: int
+
+
+def level(curve: Curve) -> Level:
+    return Level(float(curve.values.mean()), int(curve.steps[len(curve) // 2]), len(curve))
+
+
+def final(curve: Curve, points: int = 0) -> Level:
+    return level(curve[-(points or _shown_points(curve)) :])
+
+
+def peak(curve: Curve, points: int = 0) -> Level:
+    points = points or _shown_points(curve)
+    sums = np.convolve(curve.values, np.ones(points), "valid")
+    first = int(sums.argmax())
+    return level(curve[first : first + points])
+
+
+def _shown_points(curve: Curve) -> int:
+    return max(len(curve) // _SHOWN_SHARE, 1)
+
+
+@dataclass(frozen=True)
+class Trend:
+    """Of a curve with finite values. Below `FEWEST_POINTS`, only its noise means much."""
+
+    curve: Curve
+    episodes: Episodes | None = None
+
+    @cached_property
+    def noise(self) -> float:
+        """The standard error of one summary. A few large jumps are events, and do not count."""
+        changes = np.diff(self.curve.values)
+        sizes = np.sort(np.abs(changes - np.median(changes)))
+        if episodes := self.episodes:  # they give a floor, so a rougher estimate will do
+            steps = self.curve.steps
+            variances = episodes.spreads.at(steps) ** 2 / episodes.counts.at(steps)
+            noise = float(max(np.median(sizes) / _MEDIAN_CHANGE, np.sqrt(np.median(variances))))
+        else:
+            usual = sizes[: int(_KEPT_CHANGES * len(sizes))]
+            noise = float(np.sqrt(np.mean(usual**2) / 2)) / _THEIR_SIZE
+        return max(noise, 1e-6 * float(np.abs(self.curve.values).max()))  # they are float32
+
+    @property
+    def episode_spread(self) -> float | None:
+        """How much single episodes differ, where the run says."""
+        if self.episodes is None:
+            return None
+        return float(np.median(self.episodes.spreads.at(self.curve.steps)))
+
+    def part(self, share: float) -> int:
+        return max(round(share * len(self.curve)), 2)
+
+    @property
+    def start(self) -> Level:
+        """The lowest mean of the first few summaries: much can be learned before the second."""
+        return min(self._starts(), key=lambda start: start.value + self.noise / start.points**0.5)
+
+    @property
+    def top(self) -> Level:
+        return peak(self.curve, self.part(0.1))
+
+    @property
+    def end(self) -> Level:
+        return final(self.curve, self.part(0.1))
+
+    def is_above(self, high: Level, low: Level, errors: float = _CLEAR) -> bool:
+        error = self.noise * (1 / high.points + 1 / low.points) ** 0.5
+        return high.value - low.value > errors * error
+
+    @cached_property
+    def rose(self) -> bool:
+        """Whether it ever got clearly above where it began."""
+        late = final(self.curve, self.part(1 / 3))
+        for start in self._starts():
+            later_top = peak(self.curve[start.points :], self.part(0.1))
+            if self.is_above(late, start) or self.is_above(later_top, start, _CLEAR_FOR_A_PEAK):
+                return True
+        return False
+
+    @property
+    def may_have_risen(self) -> bool:
+        """A lower bar than `rose`, for saying that it did not. Outliers cannot hide a rise."""
+        late = self.curve[-self.part(1 / 3) :]
+        typical = level(late)._replace(value=float(np.median(late.values)))
+        first, later = self.curve.values[0], self.curve.values[1:]
+        return (
+            self.rose
+            or any(self.is_above(typical, start, _PLAUSIBLE) for start in self._starts())
+            or (len(later) >= _TOO_MANY_FOR_LUCK and bool(first < later.min()))
+        )
+
+    @property
+    def fell(self) -> bool:
+        """Whether it ends clearly below its peak."""
+        return self.is_above(self.top, self.end, _CLEAR_FOR_A_PEAK)
+
+    def last_two(self, share: float) -> tuple[Level, Level]:
+        """The last two stretches of that length."""
+        points = self.part(share)
+        return level(self.curve[-2 * points : -points]), level(self.curve[-points:])
+
+    def _starts(self) -> list[Level]:
+        return [level(self.curve[:points]) for points in (1, self.part(0.1), self.part(1 / 3))]
