@@ -3,6 +3,7 @@
 from mla_toolkit.api.onnx_check import check_model
 from mla_toolkit.api.onnx_eval import evaluate_model
 from mla_toolkit.api.onnx_export import export_model
+from mla_toolkit.api.onnx_pick import pick_model
 from mla_toolkit.api.onnx_repair import repair_model
 from mla_toolkit.models.model import VerificationError
 from mla_toolkit.models.policy import OnnxPolicy
@@ -13,5 +14,6 @@ __all__ = [
     "check_model",
     "evaluate_model",
     "export_model",
+    "pick_model",
     "repair_model",
 ]

@@ -14,7 +14,7 @@ from mla_toolkit.findings import Report, merge
 from mla_toolkit.models import fit
 from mla_toolkit.models.dry_run import observe
 from mla_toolkit.models.host import Host, host_named
-from mla_toolkit.models.model import ModelError
+from mla_toolkit.models.model import Model, ModelError
 from mla_toolkit.models.pairing import Candidate, pair
 from mla_toolkit.models.plot import Subject, draw, refuse_unplottable
 from mla_toolkit.models.reading import read_model
@@ -95,6 +95,24 @@ def check_model(
     return merge([summary(verdicts, facts, check.host), *parts, rest, *limits])
 
 
+def check_played(
+    model: Model, checkpoint: Path | None, source: Source, behavior: str, deterministic: bool
+) -> Report:
+    """Check a model that need not be on disk, and compare it with `checkpoint` where possible."""
+
+    def against(given: Path | None) -> Report:
+        candidates, host = sources.candidates(source), sources.host_of(source)
+        check = _Check(source, candidates, host, Origins(given), behavior, deterministic)
+        return check.of_model(Target(Path(model.label), named=True), model).report
+
+    try:
+        report = against(checkpoint)
+        obstacle = None if checkpoint else "no checkpoint of its step is known."
+    except ToolkitError as error:  # torch is missing, or the checkpoint cannot be read
+        report, obstacle = against(None), str(error)
+    return merge([report, *untraced({model.label: obstacle})])
+
+
 @dataclass(frozen=True)
 class _Check:
     """What is the same for every model."""
@@ -105,18 +123,22 @@ class _Check:
     origins: Origins
     behavior: str | None
     deterministic: bool
-    ignore: Collection[str]
-    plotting: bool
-    alone: bool  # there is only one model
+    ignore: Collection[str] = ()
+    plotting: bool = False
+    alone: bool = True  # there is only one model
 
     def of(self, target: Target) -> Verdict:
-        candidates = sources.with_holders_marked(self.candidates, target.path)
         try:
             model = read_model(target.path)
         except ModelError as error:
+            candidates = sources.with_holders_marked(self.candidates, target.path)
             meant = target.named or any(each.holds_model for each in candidates)
             report = judge_unread(target.path, error, meant).without(self.ignore)
             return Verdict.unread(target.path, report)
+        return self.of_model(target, model)
+
+    def of_model(self, target: Target, model: Model) -> Verdict:
+        candidates = sources.with_holders_marked(self.candidates, target.path)
         name = self.behavior or target.behavior
         pairings = pair(model, candidates, name, firm=self.behavior is not None)
         real = None

@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mla_toolkit.api.onnx_sources import choose_behavior
-from mla_toolkit.errors import ToolkitError
-from mla_toolkit.models.episodes import DETERMINISTIC, RANDOM, SAMPLED, RandomPolicy, Rounds, Score
+from mla_toolkit.api import onnx_playing as playing
+from mla_toolkit.api.onnx_kept import run_of
+from mla_toolkit.api.onnx_parameters import choose_parameters
+from mla_toolkit.api.onnx_sources import choose_behavior, misfit
+from mla_toolkit.findings import Finding
+from mla_toolkit.models.episodes import (
+    DETERMINISTIC,
+    RANDOM,
+    SAMPLED,
+    Policy,
+    RandomPolicy,
+    Rounds,
+    Score,
+    as_trials,
+)
+from mla_toolkit.models.estimates import FEWEST_TRIALS, Estimate
 from mla_toolkit.models.fit import misfits
 from mla_toolkit.models.model import Model
 from mla_toolkit.models.policy import OnnxPolicy
 from mla_toolkit.models.reading import read_model
-from mla_toolkit.rules.onnx.contract import check_contract
+from mla_toolkit.rules.onnx.returns import check_return
 from mla_toolkit.runs.reader import behavior_of_file
 from mla_toolkit.sources import SourceRequest, open_environment
 from mla_toolkit.specs import Behavior, split_team
@@ -27,8 +41,6 @@ if TYPE_CHECKING:
     from mla_toolkit.unity.live.connection import Connection
 
 EPISODES = 30
-TIME_SCALE = 20.0
-PATIENCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,8 @@ class Evaluation:
     behavior: str
     scores: tuple[Score, ...]
     notes: tuple[str, ...]
+    parameters: Mapping[str, Any] = field(default_factory=dict)  # that the environment was sent
+    findings: tuple[Finding, ...] = ()  # for each return that is below `min_return`
 
     def as_dict(self) -> dict[str, Any]:
         results = [score.as_dict() for score in self.scores]
@@ -45,6 +59,8 @@ class Evaluation:
             "behavior": self.behavior,
             "results": results,
             "notes": self.notes,
+            "parameters": dict(self.parameters),
+            "findings": [finding.as_dict() for finding in self.findings],
         }
 
 
@@ -54,28 +70,32 @@ def evaluate_model(
     *,
     behavior: str | None = None,
     episodes: int = EPISODES,
-    time_scales: Sequence[float] = (TIME_SCALE,),
-    max_steps: int = PATIENCE,
+    time_scales: Sequence[float] = (playing.TIME_SCALE,),
+    max_steps: int = playing.PATIENCE,
     baseline: bool = False,
+    parameters: Mapping[str, float] | None = None,
+    min_return: float | None = None,
+    deterministic: bool = False,
 ) -> Evaluation:
     """Play `episodes` episodes at each time scale, sampled and deterministic, in one session.
 
     A round stops early once `max_steps` steps pass in which no episode ends. `baseline` adds a
-    round of random legal actions.
+    round of random legal actions. `parameters` replace those of the last lesson of the model's
+    run. A sampled return below `min_return` is a finding; with `deterministic`, that mode's is.
     """
-    _refuse_bad_numbers(episodes, time_scales, max_steps)
-    if source.save_spec is not None:
-        raise ToolkitError("eval saves no spec.", "Give --save-spec to `mla-onnx check`.")
+    playing.refuse_too_few("--episodes", episodes)
+    playing.refuse_bad_terms(source, time_scales, max_steps, min_return)
     model = read_model(path)
-    _refuse_unplayable(model)
-    policies: dict[str, OnnxPolicy | RandomPolicy] = {SAMPLED: OnnxPolicy(model, seed=source.seed)}
+    playing.refuse_unplayable(model, deterministic)
+    chosen = choose_parameters([run_of(Path(path))], parameters)
+    policies: dict[str, Policy] = {SAMPLED: OnnxPolicy(model, seed=source.seed)}
     if model.has_deterministic_outputs:
         policies[DETERMINISTIC] = OnnxPolicy(model, deterministic=True)
     scores = []
-    with open_environment(source, time_scales[0], upright_images=True) as environment:
+    with open_environment(source, time_scales[0], True, chosen.values) as environment:
         name = _find_behavior(environment, model, source, behavior).name
         rounds = Rounds(environment, name)
-        watch = _Watch(environment)
+        watch = playing.Watch(environment)
         if baseline:
             specs = environment.behavior_specs
             spec = next(specs[each] for each in specs if split_team(each)[0] == name)
@@ -86,55 +106,29 @@ def evaluate_model(
             with progress_bar(f"Playing {episodes} {what}", episodes) as show:
                 played = rounds.play(policies[mode], episodes, max_steps, partial(watch.step, show))
             if not played:
-                raise ToolkitError(
-                    f"No agent of {name} asked for a decision in {max_steps:,} steps.",
-                    "Check that the agents are active after a reset, or raise --max-steps.",
-                )
+                raise playing.nobody_decided(name, max_steps)
             scores.append(Score(time_scale, mode, played))
         others = [other for other in environment.behaviors() if other != name]
     watch.check()  # the log has now been read to its end
-    notes = (*watch.notes, *_notes(model, scores, others))
-    return Evaluation(model.label, name, tuple(scores), notes)
+    notes = (*chosen.notes, *watch.notes, *_notes(model, scores, others))
+    low = _judge(model, name, scores, DETERMINISTIC if deterministic else SAMPLED, min_return)
+    return Evaluation(model.label, name, tuple(scores), notes, chosen.as_dict(), tuple(low))
 
 
-class _Watch:
-    """Stops at a NaN that Unity threw on, as at one that it sent, and notes the other faults."""
-
-    def __init__(self, environment: Connection) -> None:
-        from mla_toolkit.unity.live.notices import Notices
-
-        self._notices = Notices(environment)
-        self.notes: list[str] = []
-
-    def step(self, show: Callable[[int], None], done: int) -> None:
-        show(done)
-        self.check()
-
-    def check(self) -> None:
-        for notice in self._notices.new():
-            if notice.non_finite:
-                raise ToolkitError(f"{notice.message} So the returns mean nothing.", notice.help)
-            self.notes.append(str(notice))
-
-
-def _refuse_bad_numbers(episodes: int, time_scales: Sequence[float], max_steps: int) -> None:
-    for flag, number in (("--episodes", episodes), ("--max-steps", max_steps)):
-        if number < 1:
-            raise ToolkitError(f"{flag} is {number}.", "Give 1 or more.")
-    if not time_scales or not all(1 <= scale <= 100 for scale in time_scales):
-        raise ToolkitError(
-            f"--time-scale is {' '.join(f'{scale:g}' for scale in time_scales) or 'empty'}.",
-            "Give values from 1 to 100: Unity holds the time scale within those.",
-        )
-
-
-def _refuse_unplayable(model: Model) -> None:
-    faults = [finding.message for finding in check_contract(model)]
-    faults += [f"{name} is not finite." for name in model.non_finite_weights]
-    if faults:
-        raise ToolkitError(
-            f"Unity could not play {model.label}. {faults[0]}",
-            "`mla-onnx check` tells all that is wrong with it, and what to do.",
+def _judge(
+    model: Model, behavior: str, scores: Sequence[Score], mode: str, minimum: float | None
+) -> Iterator[Finding]:
+    for score in (each for each in scores if each.mode == mode):
+        mean, trials = score.mean + score.mean_group_return, as_trials(score.episodes)
+        known = len(trials) >= FEWEST_TRIALS
+        yield from check_return(
+            model.label,
+            behavior,
+            mean,
+            len(score.episodes),
+            minimum,
+            may_reach=Estimate((trials,)).interval[1] if known else math.inf,
+            played=f" with {mode} actions at time scale {score.time_scale:g}",
         )
 
 
@@ -154,10 +148,7 @@ def _find_behavior(
     behaviors = environment.behaviors()
     chosen = choose_behavior(behaviors, source.label, wanted, likely, partial(misfits, model))
     if problems := misfits(model, chosen):
-        raise ToolkitError(
-            f"{model.label} does not fit the behavior {chosen.name}: {'; '.join(problems)}.",
-            "Give the environment that the model was trained on.",
-        )
+        raise misfit(model.label, chosen, problems)
     return chosen
 
 
@@ -170,10 +161,7 @@ def _notes(model: Model, scores: Sequence[Score], others: Sequence[str]) -> Iter
                 " the game's logic from Update to FixedUpdate, or train at a lower --time-scale."
             )
     if unfinished := sum(score.unfinished for score in scores):
-        yield (
-            f"{unfinished} episodes had not ended within --max-steps, and count with their return"
-            " so far."
-        )
+        yield playing.unfinished_note(unfinished)
     if any(each.ended and not each.whole for score in scores for each in score.episodes):
         yield (
             "No agent played a second episode, so those that began with a reset were counted. Unity"
@@ -187,4 +175,4 @@ def _notes(model: Model, scores: Sequence[Score], others: Sequence[str]) -> Iter
     if not model.has_deterministic_outputs:
         yield "The model has no deterministic outputs, so it was only sampled."
     if others:
-        yield f"The agents of {', '.join(others)} were given zero actions."
+        yield playing.idle_note(others)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mla_toolkit import dependencies
-from mla_toolkit.api.onnx_repair import refuse_other_suffix
-from mla_toolkit.api.onnx_sources import choose_in_source, host_of
+from mla_toolkit.api.onnx_repair import is_folder_for_models
+from mla_toolkit.api.onnx_sources import choose_in_source, host_of, misfit
 from mla_toolkit.checkpoints.architecture import Architecture, read_architecture
 from mla_toolkit.checkpoints.differences import spec_differences
 from mla_toolkit.checkpoints.loading import (
@@ -74,9 +74,7 @@ def export_model(
     """
     dependencies.require_trainers("Exporting a checkpoint")
     path, out = Path(path), Path(out)
-    into_folder = os.path.isdir(out) or not (out.suffix or os.path.exists(out))
-    if not into_folder:
-        refuse_other_suffix(out)
+    into_folder = is_folder_for_models(out)
     named_host = None if runtime is None else host_named(runtime)
     jobs = list(_jobs(path, behavior, into_folder))
     facts = read_source(source) if source is not None and source.given else None
@@ -107,6 +105,25 @@ def export_model(
         notes += tuple(f"The sensor that feeds {name} is empty: it has 0 values." for name in empty)
         done.append(Exported(job.checkpoint, step, export.model, export.parity, notes))
     return done
+
+
+def model_from_checkpoint(checkpoint: Path, behavior: Behavior, host: Host) -> Model:
+    """A verified export for a live behavior, which is not written anywhere."""
+    state = load_checkpoint(checkpoint)[POLICY]
+    stored = read_architecture(state, str(checkpoint))
+    if problems := _misfits(stored, behavior):
+        raise misfit(str(checkpoint), behavior, problems)
+    from mla_toolkit.checkpoints.export import export_policy
+
+    return export_policy(
+        state,
+        _spec_for(stored, behavior),
+        checkpoint,
+        label=str(checkpoint),
+        barracuda=bool(host.is_barracuda),
+        source=checkpoint_trained_on(checkpoint),
+        write=False,
+    ).model
 
 
 def _jobs(path: Path, behavior: str | None, into_folder: bool) -> Iterator[_Job]:

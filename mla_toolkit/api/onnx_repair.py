@@ -25,6 +25,14 @@ def repair_model(
     return repaired
 
 
+def is_folder_for_models(out: Path) -> bool:
+    """False for an .onnx file. Any other file is refused."""
+    if os.path.isdir(out) or not (out.suffix or os.path.exists(out)):
+        return True
+    refuse_other_suffix(out)
+    return False
+
+
 def refuse_other_suffix(out: Path) -> None:
     """Unity imports by suffix, and a slip must not overwrite a checkpoint."""
     if out.suffix.lower() != ".onnx":

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 Misfits = Callable[[Behavior], Sequence[str]]
 
 
+class MisfitError(ToolkitError):
+    """A policy is for other sensors or actions than the behavior has."""
+
+
 def host_of(source: Source | None) -> Host:
     if source is None:
         return Host()
@@ -85,6 +89,13 @@ def _refuse_unknown(behaviors: Mapping[str, Behavior], label: str, wanted: str |
     if wanted is not None and wanted not in behaviors:
         listed = ", ".join(behaviors) or "none"
         raise ToolkitError(f"There is no behavior {wanted} in {label}.", f"It has: {listed}.")
+
+
+def misfit(label: str, behavior: Behavior, problems: Sequence[str]) -> MisfitError:
+    return MisfitError(
+        f"{label} does not fit the behavior {behavior.name}: {'; '.join(problems)}.",
+        "Give the environment that the model was trained on.",
+    )
 
 
 def choose_in_source(source: Source, wanted: str | None, likely: str, misfits: Misfits) -> Behavior:

@@ -1,5 +1,6 @@
 """Models and comparisons as small tables, and as JSON."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,11 @@ def model_details(model: Model) -> dict[str, Any]:
         "operators": sorted(model.operators),
         "trained_on": model.trained_on,
     }
+
+
+def common_folder(files: Sequence[Path]) -> Path | None:
+    folders = (folder for folder in files[0].parents if folder.name not in ("", ".."))
+    return next((each for each in folders if all(f.is_relative_to(each) for f in files)), None)
 
 
 def _bound(model: Model) -> str:

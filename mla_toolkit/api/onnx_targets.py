@@ -35,7 +35,7 @@ class Targets:
 def find_targets(paths: Sequence[Path], source_flags: Sequence[object]) -> Targets:
     """`source_flags` go into the advice for a run that has no model."""
     found, models = Targets(), {}
-    for path in _expanded(paths):
+    for path in expanded(paths):
         if not os.path.isdir(path):
             models[os.path.realpath(path)] = Target(path, named=True)
             continue
@@ -50,8 +50,8 @@ def find_targets(paths: Sequence[Path], source_flags: Sequence[object]) -> Targe
     return found
 
 
-def _expanded(paths: Sequence[Path]) -> list[Path]:
-    """Windows' shells leave `*.onnx` to the program. A missing path stops the check at once."""
+def expanded(paths: Sequence[Path]) -> list[Path]:
+    """Windows' shells leave `*.onnx` to the program. A missing path stops the job at once."""
     found: list[Path] = []
     for path in paths:
         matches = [str(path)] if os.path.lexists(path) else sorted(glob.glob(str(path)))

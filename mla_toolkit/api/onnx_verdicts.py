@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mla_toolkit.api.onnx_tables import model_details, model_table, parity_table
+from mla_toolkit.api.onnx_tables import common_folder, model_details, model_table, parity_table
 from mla_toolkit.findings import Finding, Report, Severity, Table, merge
 from mla_toolkit.models.host import Host
 from mla_toolkit.models.pairing import Candidate
@@ -130,7 +130,7 @@ def _tables(verdicts: Sequence[Verdict], host: Host, in_full: bool) -> Iterator[
 
 
 def _verdict_table(verdicts: Sequence[Verdict]) -> Table:
-    folder = _common_folder([Path(each.file) for each in verdicts])
+    folder = common_folder([Path(each.file) for each in verdicts])
     columns = {
         "model": [
             str(Path(each.file).relative_to(folder)) if folder else each.file for each in verdicts
@@ -142,11 +142,6 @@ def _verdict_table(verdicts: Sequence[Verdict]) -> Table:
     filled = {title: cells for title, cells in columns.items() if any(cells)}
     title = f"Models in {folder}" if folder else "Models"
     return Table(title, tuple(filled), tuple(zip(*filled.values(), strict=True)))
-
-
-def _common_folder(files: Sequence[Path]) -> Path | None:
-    folders = (folder for folder in files[0].parents if folder.name not in ("", ".."))
-    return next((each for each in folders if all(f.is_relative_to(each) for f in files)), None)
 
 
 def _short(checkpoint: Path | None, model: str) -> str:

@@ -1,4 +1,4 @@
-"""mla-onnx: check, export, repair and evaluate ML-Agents models."""
+"""mla-onnx: check, export, repair, evaluate and pick ML-Agents models."""
 
 from __future__ import annotations
 
@@ -6,30 +6,36 @@ import argparse
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from mla_toolkit import __version__, dependencies
 from mla_toolkit.cli import shell
+from mla_toolkit.cli.onnx_play import (
+    BEHAVIOR_HELP,
+    eval_flags,
+    ignored_rules,
+    pick_flags,
+    run_eval,
+    run_pick,
+)
 from mla_toolkit.cli.source_flags import add_source_flags, source_request
 from mla_toolkit.findings import Table
-from mla_toolkit.findings.formats import write_json, write_report
+from mla_toolkit.findings.formats import write_report
 from mla_toolkit.findings.text import print_error, write_results
 from mla_toolkit.models.operators import RUNTIMES
 
-if TYPE_CHECKING:
-    from mla_toolkit.api.onnx_eval import Evaluation
-
 _PROGRAM = "mla-onnx"
 _FAILED_ITS_CHECK = 1
-_EXIT_CODES = "Exit codes: 0 all is well, 1 a model failed its check, 2 the job could not run."
-_BEHAVIOR_HELP = "which behavior of the run or the source; default: told from names and shapes"
+_EXIT_CODES = (
+    "Exit codes: 0 all is well, 1 a model failed its check or is below --min-return, 2 the job"
+    " could not run."
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args, rest = parser.parse_known_args(argv)
     # argparse takes only the first run of models, and people put flags between them.
-    if rest and (args.run is not _check or any(word.startswith("-") for word in rest)):
+    if rest and ("models" not in args or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         args.models += rest
@@ -39,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=_PROGRAM,
-        description="Is this model the trained policy, and will Unity run it?",
+        description="Is this model the trained policy, will Unity run it, and which should ship?",
         epilog=_EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
@@ -48,7 +54,8 @@ def _parser() -> argparse.ArgumentParser:
         ("check", "check models against Unity and their checkpoints", _check_flags, _check),
         ("export", "make a verified model from a checkpoint", _export_flags, _export),
         ("repair", "add SAC's missing tanh, or change the entity layout", _repair_flags, _repair),
-        ("eval", "play a model in an environment and report its return", _eval_flags, _eval),
+        ("eval", "play a model in an environment and report its return", eval_flags, run_eval),
+        ("pick", "play the models that runs have kept, and write the best", pick_flags, run_pick),
     ):
         description = f"{summary[0].upper()}{summary[1:]}."
         command = commands.add_parser(
@@ -72,7 +79,7 @@ def _check_flags(parser: argparse.ArgumentParser) -> None:
         metavar="PT|FOLDER",
         help="prove that the model is this checkpoint's policy, or find its checkpoint in a folder",
     )
-    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    add("--behavior", metavar="NAME", help=BEHAVIOR_HELP)
     _runtime_flag(parser, "default: that of the project or game, or else every library")
     add("--deterministic", action="store_true", help="Unity will use Deterministic Inference")
     add("--plot", metavar="FILE.png", help="draw the actions and the errors; needs matplotlib")
@@ -93,7 +100,7 @@ def _export_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint", metavar="CHECKPOINT|RUN", help="a .pt file, or a run folder for its latest")
     add("-o", "--output", required=True, metavar="OUT", help="an .onnx file, or a folder")
-    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
+    add("--behavior", metavar="NAME", help=BEHAVIOR_HELP)
     _runtime_flag(parser, "it decides the layout of Buffer Sensor inputs")
     add_source_flags(parser)
 
@@ -103,37 +110,6 @@ def _repair_flags(parser: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL", help="an .onnx file")
     add("-o", "--output", required=True, metavar="OUT", help="an .onnx file; it may be MODEL")
     _runtime_flag(parser, "Buffer Sensor inputs get its layout")
-
-
-def _eval_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("model", metavar="MODEL", help="an .onnx file")
-    add("--behavior", metavar="NAME", help=_BEHAVIOR_HELP)
-    add("--episodes", type=int, metavar="N", help="for each time scale and mode (default: 30)")
-    add(
-        "--time-scale",
-        type=_numbers,
-        nargs="+",
-        action="extend",
-        metavar="SCALE",
-        help="one or more, such as 20 1 (default: 20, as in training)",
-    )
-    add(
-        "--max-steps",
-        type=int,
-        metavar="N",
-        help="stop waiting once no episode has ended for this many steps (default: 10000)",
-    )
-    add("--baseline", action="store_true", help="also play random actions, to compare with")
-    add("--format", choices=("text", "json"), default="text", help="default: text")
-    add_source_flags(parser)
-
-
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -151,11 +127,7 @@ def _run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     from mla_toolkit.api.onnx_check import check_model
 
-    ignored: frozenset[str] = frozenset()
-    if args.ignore:
-        from mla_toolkit.rules.catalog import known_rules
-
-        ignored = known_rules(args.ignore)
+    ignored = ignored_rules(args)
     with shell.logs_to_stderr():
         report = check_model(
             args.models,
@@ -215,48 +187,6 @@ def _repair(args: argparse.Namespace) -> int:
         lines.append(f"Its Buffer Sensor inputs are now laid out for {args.runtime}.")
     _show([], lines)
     return 0
-
-
-def _eval(args: argparse.Namespace) -> int:
-    from mla_toolkit.api.onnx_eval import evaluate_model
-
-    scales = args.time_scale and [scale for listed in args.time_scale for scale in listed]
-    options = {"episodes": args.episodes, "time_scales": scales, "max_steps": args.max_steps}
-    given = {name: value for name, value in options.items() if value is not None}
-    with shell.logs_to_stderr():
-        evaluation = evaluate_model(
-            args.model,
-            source_request(args),
-            behavior=args.behavior,
-            baseline=args.baseline,
-            **given,
-        )
-    if args.format == "json":
-        write_json(evaluation.as_dict(), sys.stdout)
-    else:
-        _show([_score_table(evaluation)], evaluation.notes)
-    return 0
-
-
-def _score_table(evaluation: Evaluation) -> Table:
-    rows = [
-        {
-            "time scale": f"{score.time_scale:g}",
-            "actions": score.mode,
-            "episodes": str(len(score.episodes)),
-            "mean return": f"{score.mean:.3f}",
-            "std": f"{score.std:.3f}" if len(score.episodes) > 1 else "-",
-            "min": f"{min(score.returns):.3f}",
-            "max": f"{max(score.returns):.3f}",
-            "mean length": f"{score.mean_length:.1f}",
-            "group return": f"{score.mean_group_return:.3f}",
-        }
-        for score in evaluation.scores
-    ]
-    grouped = any(score.mean_group_return for score in evaluation.scores)
-    columns = tuple(name for name in rows[0] if grouped or name != "group return")
-    cells = tuple(tuple(row[name] for name in columns) for row in rows)
-    return Table(f"{evaluation.model} as {evaluation.behavior}", columns, cells)
 
 
 def _show(tables: Iterable[Table], paragraphs: Iterable[str]) -> None:

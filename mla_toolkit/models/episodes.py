@@ -6,16 +6,17 @@ import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.models.estimates import Trial
 from mla_toolkit.models.policy import OnnxPolicy
 from mla_toolkit.specs import split_team
-from mla_toolkit.unity.live.returns import Episode, Returns
+from mla_toolkit.unity.live.returns import Episode, GroupEpisode, Returns
 
 if TYPE_CHECKING:
     from mlagents_envs.base_env import (
@@ -105,57 +106,71 @@ class RandomPolicy:
         """It remembers nothing."""
 
 
+Policy = OnnxPolicy | RandomPolicy
+
+
 class Rounds:
-    """Plays one behavior, round after round. Every team of it plays the model."""
+    """Plays one behavior, round after round."""
 
     def __init__(self, environment: BaseEnv, behavior: str) -> None:
         self._environment = environment
         self._behavior = behavior
+        self.partners: Mapping[str, Policy] = {}  # that play other behaviors, by name
         self._returns: defaultdict[str, Returns] = defaultdict(Returns)  # by name with team
+        self._groups_end = True  # until one has been waited for in vain
 
     def play(
         self,
-        policy: OnnxPolicy | RandomPolicy,
+        policy: Policy,
         count: int,
         patience: int,
         after_step: Callable[[int], None] = lambda done: None,
     ) -> tuple[Episode, ...]:
-        """The first `count` whole episodes to start: the first to end would be the short ones.
+        """Every team plays `policy`."""
+        return self.play_sides([policy], count, patience, after_step)[0]
 
-        Play stops early once `patience` steps pass in which no episode that matters ends. An
-        episode that began with the reset counts only if it is still under way then.
+    def play_sides(
+        self,
+        policies: Sequence[Policy],
+        count: int,
+        patience: int,
+        after_step: Callable[[int], None] = lambda done: None,
+    ) -> list[tuple[Episode, ...]]:
+        """`count` episodes of each policy. The teams are dealt out to them in order of id.
+
+        A round starts with a reset, so no episode has had the actions of an earlier round's
+        policy. It stops early once `patience` steps pass in which no episode that matters ends.
         """
         self._environment.reset()
         for name in self._teams():
             self._returns[name].reset()
-        policy.reset()
-        whole: list[Episode] = []
-        leading: list[Episode] = []  # begun by the reset; each keeps a place for its successor
-        counted: set[int] = set()
+        for policy in (*policies, *self.partners.values()):
+            policy.reset()
+        samples = [_Sample(count) for _ in policies]
         progress = waited = 0
         while True:
-            started = self._step(policy)
-            leading += [each for each in started if not each.whole][: count - len(leading)]
-            places = [episode for episode in leading if not episode.ended][: count - len(whole)]
-            for episode in sorted(started, key=lambda each: each.agent in counted):
-                if episode.whole and len(whole) + len(places) < count:
-                    whole.append(episode)
-                    counted.add(episode.agent)
-            after_step(ended := sum(episode.ended for episode in whole))
-            before, progress = progress, ended + sum(episode.ended for episode in leading)
+            for side, (policy, sample) in enumerate(zip(policies, samples, strict=True)):
+                sample.offer(self._answer(self._teams()[side :: len(policies)], policy))
+            self._answer_partners()
+            after_step(ended := min(sample.ended for sample in samples))
+            before, progress = progress, sum(sample.progress for sample in samples)
             waited = 0 if progress > before else waited + 1
-            if waited > patience or (ended == count and not any(map(_group_plays_on, whole))):
-                return tuple(whole + places or leading)
+            if ended == count and waited > patience:
+                self._groups_end = False
+            waits = ended < count or (self._groups_end and any(s.group_plays_on for s in samples))
+            if waited > patience or not waits:
+                return [sample.episodes for sample in samples]
             self._environment.step()
 
     def _teams(self) -> list[str]:
         names = self._environment.behavior_specs
-        return [name for name in names if split_team(name)[0] == self._behavior]
+        own = (name for name in names if split_team(name)[0] == self._behavior)
+        return sorted(own, key=split_team)
 
-    def _step(self, policy: OnnxPolicy | RandomPolicy) -> list[Episode]:
+    def _answer(self, teams: Sequence[str], policy: Policy) -> list[Episode]:
         """Answer the current message, and return the episodes that start in it."""
         started = []
-        for name in self._teams():
+        for name in teams:
             decisions, terminals = self._environment.get_steps(name)
             _refuse_non_finite(self._behavior, decisions, terminals)
             started.append(self._returns[name].observe(decisions, terminals).started)
@@ -163,9 +178,80 @@ class Rounds:
         # Teams take turns, so that a small count does not fall to the first one alone.
         return list(filter(None, itertools.chain(*itertools.zip_longest(*started))))
 
+    def _answer_partners(self) -> None:
+        for name in self._environment.behavior_specs if self.partners else ():
+            if policy := self.partners.get(behavior := split_team(name)[0]):
+                steps = self._environment.get_steps(name)
+                _refuse_non_finite(behavior, *steps)
+                self._environment.set_actions(name, policy.step(*steps))
 
-def _group_plays_on(episode: Episode) -> bool:
-    return episode.group is not None and episode.group.whole and not episode.group.ended
+
+class _Sample:
+    """The first `count` whole episodes to start: the first to end would be the short ones.
+
+    An episode that began with the reset counts only if it is still under way when play stops.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._whole: list[Episode] = []
+        self._leading: list[Episode] = []  # begun by the reset; each keeps a place for the next
+        self._agents: set[int] = set()
+
+    def offer(self, started: Sequence[Episode]) -> None:
+        room = self._count - len(self._leading)
+        self._leading += [each for each in started if not each.whole][:room]
+        places = len(self._places())
+        for episode in sorted(started, key=lambda each: each.agent in self._agents):
+            if episode.whole and len(self._whole) + places < self._count:
+                self._whole.append(episode)
+                self._agents.add(episode.agent)
+
+    @property
+    def episodes(self) -> tuple[Episode, ...]:
+        return tuple(self._whole + self._places() or self._leading)
+
+    @property
+    def ended(self) -> int:
+        return sum(episode.ended for episode in self._whole)
+
+    @property
+    def progress(self) -> int:
+        return self.ended + sum(episode.ended for episode in self._leading)
+
+    @property
+    def group_plays_on(self) -> bool:
+        groups = (episode.group for episode in self._whole)
+        return any(group and group.whole and not group.ended for group in groups)
+
+    def _places(self) -> list[Episode]:
+        under_way = [episode for episode in self._leading if not episode.ended]
+        return under_way[: self._count - len(self._whole)]
+
+
+def as_trials(episodes: Sequence[Episode]) -> list[Trial]:
+    """One for each group's episode. Outside those, each agent's episode is a trial."""
+    groups: defaultdict[GroupEpisode, list[Episode]] = defaultdict(list)
+    for episode in episodes:
+        if episode.group and episode.group.ended and episode.group.whole:
+            groups[episode.group].append(episode)
+    # A group that began with the reset gives a member who starts late only part of its return.
+    alone = (
+        each
+        for each in episodes
+        if not (groups and each.group) or (each.group.whole and not each.group.ended)
+    )
+    return [
+        *(_trial(members, group.reward) for group, members in groups.items()),
+        *(_trial([episode], episode.group_reward) for episode in alone),
+    ]
+
+
+def _trial(members: Sequence[Episode], group_return: float) -> Trial:
+    last = max(members, key=lambda episode: episode.decisions)
+    result = int(np.sign(last.last_reward)) if last.ended else 0
+    own = statistics.fmean(episode.reward for episode in members)
+    return Trial(own + group_return, result, last.ended)
 
 
 def _refuse_non_finite(behavior: str, decisions: DecisionSteps, terminals: TerminalSteps) -> None:

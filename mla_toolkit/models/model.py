@@ -124,7 +124,7 @@ class Model:
     def _number(self, name: str) -> int | None:
         return next(iter(self.constant(name) or ()), None)
 
-    @property
+    @cached_property
     def version(self) -> int | None:
         return self._number(names.VERSION)
 

@@ -101,6 +101,7 @@ def test_external_data_outside_the_folder_is_not_read(tmp_path, how):
         read_model(path)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Unexpected end-group tag")
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.integers(0, len(SOUND) - 1), st.integers(0, 255)), max_size=3))
