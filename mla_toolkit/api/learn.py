@@ -8,29 +8,34 @@ import importlib
 import os
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mla_toolkit import dependencies
+from mla_toolkit.config.durations import Duration
 from mla_toolkit.config.encoding import Encoding
+from mla_toolkit.config.overrides import Overrides, as_overrides
 from mla_toolkit.config.trainer_config import Config, Launch, parse_config, read_config
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.facts import gather_facts
-from mla_toolkit.findings import Finding, Report
+from mla_toolkit.findings import Finding, Report, Severity
 from mla_toolkit.findings.formats import write_report
 from mla_toolkit.plain_text import one_line
 from mla_toolkit.rules.catalog import known_rules
 from mla_toolkit.rules.checks import check_before_run, check_new_behaviors
+from mla_toolkit.rules.silencing import without_silenced
 from mla_toolkit.runs.layout import configuration_path
 from mla_toolkit.specs import Behavior
 from mla_toolkit.training.console import forgiving_output, plain_logs
+from mla_toolkit.training.limits import OnSummary, checked_limits
 from mla_toolkit.training.outcome import RunOutcome
 
 if TYPE_CHECKING:
     from mla_toolkit.mock.scene import SceneSource
 
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 Outcome = RunOutcome  # its name in 0.1
 _NO_CONFIG = "default_settings: {trainer_type: ppo}"  # what mlagents-learn runs without one
 _A_PLAIN_START: dict[str, Any] = {
@@ -59,7 +64,7 @@ def print_report(report: Report) -> None:
 
 
 def learn(
-    config: str | os.PathLike[str] | None,
+    config: ConfigSource | None,
     flags: Mapping[str, Any] | None = None,
     *,
     mock: SceneSource | None = None,
@@ -71,23 +76,41 @@ def learn(
     strict: bool = False,
     ignore: Collection[str] = (),
     show: Callable[[Report], None] = print_report,
+    overrides: Overrides = (),
+    stop_at_return: float | None = None,
+    max_time: Duration | None = None,
+    on_summary: OnSummary | None = None,
+    quiet: bool = False,
 ) -> RunOutcome:
-    """Train until `max_steps` or Ctrl-C, and save. One run at a time in a process.
+    """Train until `max_steps`, another limit or Ctrl-C, and save. One run at a time in a process.
 
-    `flags` holds those of mlagents-learn under their config keys, such as `{"run_id": "kart",
-    "resume": True}`. `editor` waits for Play even if the config names a build, and `listen` is the
-    address to listen on. `show` gets the findings as they arise. Raises `InvalidRun` if there are
-    errors among them, and other `ToolkitError`s if the run cannot start or go on.
+    `config` is a file, or a mapping with what the file would hold. `overrides` change it as --set
+    does: `{"batch_size": 256}`. `flags` holds those of mlagents-learn under their config keys, such
+    as `{"run_id": "kart", "resume": True}`. `editor` waits for Play even if the config names a
+    build, and `listen` is the address to listen on.
+
+    `max_time` is text such as "2h", seconds or a timedelta. `on_summary` gets each `Summary`, on
+    the caller's thread, and stops the run by returning True. If it raises, the run saves first.
+
+    `show` gets the findings as they arise. Raises `InvalidRun` if there are errors among them, and
+    other `ToolkitError`s if the run cannot start or go on.
     """
+    limits = checked_limits(stop_at_return, max_time, on_summary)
     dependencies.require_trainers("Training")
-    flags = _with_environment(dict(flags or {}), mock is not None, editor)
+    flags = with_environment(dict(flags or {}), mock is not None, editor)
     with forgiving_output():
         if config is None and flags.get("resume"):
             config, flags = _own_settings(flags)
-        launch = Launch(flags, by_mla_learn=True, stock_sac=stock_sac, simulated=mock is not None)
+        launch = Launch(
+            flags,
+            by_mla_learn=True,
+            stock_sac=stock_sac,
+            simulated=mock is not None,
+            overrides=as_overrides(overrides),
+        )
         loaded = _load(config, launch)
-        ignored = known_rules(ignore)
-        gate = _Gate(loaded, ignored, strict, show) if validate else None
+        show = _without_infos(show) if quiet else show
+        gate = _Gate(loaded, known_rules(ignore), validate, strict, show)
         if "base_port" in flags and not (editor or loaded.root["env_settings.env_path"]):
             _say("--base-port is ignored without a build. To wait for Play on it, add --editor.")
 
@@ -101,21 +124,26 @@ def learn(
 
             setup = PlayerSetup(scene, listen, flags.get("base_port") if editor else None)
             stock = {"sac": stock_sac, "ppo": stock_ppo, "poca": stock_ppo}
-            check = gate.check_behaviors if gate else lambda *_: None
+            stock_types = [name for name in stock if stock[name]]
             with fresh_run_state():
-                return train(
-                    run_options(loaded, flags),
-                    setup,
-                    [name for name in stock if stock[name]],
-                    check,
-                )
+                options = run_options(loaded, flags)
+                outcome = train(options, setup, stock_types, gate, limits, quiet)
+        return replace(outcome, findings=gate.review(outcome.folder) if loaded.trains else ())
+
+
+def _without_infos(show: Callable[[Report], None]) -> Callable[[Report], None]:
+    def quietly(report: Report) -> None:
+        if grave := tuple(f for f in report.findings if f.severity is not Severity.INFO):
+            show(Report(grave))
+
+    return quietly
 
 
 def _say(text: str) -> None:
     print(one_line(text), file=sys.stderr)
 
 
-def _with_environment(flags: dict[str, Any], mock: bool, editor: bool) -> dict[str, Any]:
+def with_environment(flags: dict[str, Any], mock: bool, editor: bool) -> dict[str, Any]:
     given = {"--editor": editor, "--mock": mock, "--env": flags.get("env_path") is not None}
     if len(named := [flag for flag in given if given[flag]]) > 1:
         raise ToolkitError(f"{named[0]} and {named[1]} both name an environment.", "Give one.")
@@ -152,27 +180,53 @@ def _training_imported() -> Iterator[None]:
         yield
 
 
-def _load(path: str | os.PathLike[str] | None, launch: Launch) -> Config:
+def _load(path: ConfigSource | None, launch: Launch) -> Config:
     if path is None:
         return parse_config(_NO_CONFIG, "the default config", Encoding(), launch)
     return read_config(path, launch)
 
 
 class _Gate:
-    """Shows each finding once, and stops the run at errors."""
+    """Shows each finding once. With `validate`, it checks the run and stops it at errors."""
 
     def __init__(
-        self, config: Config, ignored: Collection[str], strict: bool, show: Callable[[Report], None]
+        self,
+        config: Config,
+        ignored: Collection[str],
+        validate: bool,
+        strict: bool,
+        show: Callable[[Report], None],
     ) -> None:
-        self._facts = gather_facts(config)
+        self._config = config
+        self._facts = gather_facts(config) if validate else None
         self._ignored = ignored
         self._strict = strict
         self._show = show
         self._shown: set[Finding] = set()
-        self._judge(check_before_run(self._facts))
+        if self._facts:
+            self._judge(check_before_run(self._facts))
 
     def check_behaviors(self, behaviors: list[Behavior], package_version: str) -> None:
-        self._judge(check_new_behaviors(self._facts, behaviors, package_version))
+        if self._facts:
+            self._judge(check_new_behaviors(self._facts, behaviors, package_version))
+
+    def warn(self, findings: Iterable[Finding]) -> None:
+        if wanted := self._wanted(findings):
+            self._show(Report(wanted))
+
+    def review(self, run: Path) -> tuple[Finding, ...]:
+        """What mla-report finds in this run alone, since other runs may lie below its folder."""
+        from mla_toolkit.rules.history.checks import check_histories
+        from mla_toolkit.runs.history import read_histories
+
+        try:
+            return self._wanted(check_histories(read_histories(run)).findings)
+        except ToolkitError:  # a run that is saved has not failed for that
+            return ()
+
+    def _wanted(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
+        report = Report(tuple(findings)).without(self._ignored)
+        return without_silenced(self._config, report).findings
 
     def _judge(self, report: Report) -> None:
         new = tuple(f for f in report.without(self._ignored).findings if f not in self._shown)

@@ -10,6 +10,7 @@ from typing import Any
 
 from mla_toolkit.config.flags import check_flags
 from mla_toolkit.config.installation import Installation, read_installation
+from mla_toolkit.config.overrides import Overrides, as_overrides
 from mla_toolkit.config.trainer_config import Config, Launch, read_config
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.facts import Facts, gather_facts
@@ -29,26 +30,26 @@ _PLAYER_SETTINGS = {
 
 
 def validate(
-    config: FilePath | Sequence[FilePath] | None,
+    config: FilePath | Sequence[FilePath] | Mapping[str, Any] | None,
     source: SourceRequest | None = None,
     flags: Mapping[str, Any] | None = None,
     *,
     python: FilePath | None = None,
     ignore: Collection[str] = (),
     all_scenes: bool = False,
+    overrides: Overrides = (),
 ) -> Report:
     """Check configs, the behaviors of `source`, and the install of `python` (default: this one).
 
     `flags` are those of mlagents-learn, by the name of the setting: {"run_id": "kart"}. Without a
     config, only the source and the install are checked. `all_scenes` judges every scene of a
-    project, not only those that train. Raises ToolkitError if a check cannot run.
+    project, not only those that train. `overrides` are those of --set: {"batch_size": 256}. Raises
+    ToolkitError if a check cannot run.
     """
     ignored, request = known_rules(ignore), source or SourceRequest()
     if all_scenes and request.project is None:
         raise ToolkitError("--all-scenes needs a project.", "Add --project.")
-    launch = _launch(request, flags or {})
-    paths = [config] if isinstance(config, str | os.PathLike) else config or []
-    configs = [read_config(file, launch) for file in dict.fromkeys(os.fspath(p) for p in paths)]
+    configs = _read(config, _launch(request, flags or {}, overrides))
     installed = read_installation(python)
     gathered = [gather_facts(each, installed, request.given) for each in configs]
     found = None
@@ -57,18 +58,36 @@ def validate(
     if not configs:
         parts = [_check_source(None, installed, request, found, all_scenes)] if found else []
         return merge([checks.check_installation(None, installed), *parts]).without(ignored)
-    reports = {facts.config.file: _check(facts, request, found, all_scenes) for facts in gathered}
+    reports = {
+        facts.config.file: check_with_source(facts, request, found, all_scenes)
+        for facts in gathered
+    }
     return merge_configs(reports).without(ignored)
 
 
-def _launch(request: SourceRequest, flags: Mapping[str, Any]) -> Launch:
+def _read(
+    config: FilePath | Sequence[FilePath] | Mapping[str, Any] | None, launch: Launch
+) -> list[Config]:
+    if isinstance(config, Mapping):
+        return [read_config(config, launch)]
+    paths = [config] if isinstance(config, str | os.PathLike) else config or []
+    if launch.overrides and not paths:
+        raise ToolkitError("--set changes a config, and none was given.", "Name the config too.")
+    return [read_config(file, launch) for file in dict.fromkeys(os.fspath(p) for p in paths)]
+
+
+def _launch(request: SourceRequest, flags: Mapping[str, Any], overrides: Overrides) -> Launch:
     check_flags(flags)
     if request.env is not None:
         flags = {**flags, "env_path": os.fspath(request.env)}
-    return Launch(flags, build_unknown=request.given and request.env is None and not request.editor)
+    build_unknown = request.given and request.env is None and not request.editor
+    return Launch(flags, build_unknown=build_unknown, overrides=as_overrides(overrides))
 
 
-def _check(facts: Facts, request: SourceRequest, source: Source | None, all_scenes: bool) -> Report:
+def check_with_source(
+    facts: Facts, request: SourceRequest, source: Source | None, all_scenes: bool
+) -> Report:
+    """One config, against a source that has been read already."""
     before = checks.check_before_run(facts)
     if source is None:
         return merge([before, _no_source(facts.config)])

@@ -9,14 +9,15 @@ from collections.abc import Sequence
 
 from mla_toolkit import __version__
 from mla_toolkit.api.learn import InvalidRun, learn
-from mla_toolkit.cli.learn_flags import add_learn_flags, given_flags
+from mla_toolkit.cli.learn_flags import add_learn_flags, add_set_flag, given_flags
 from mla_toolkit.cli.shell import add_report_flags, run_command
 from mla_toolkit.cli.source_flags import add_listen_flag
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings import Report, Severity
 from mla_toolkit.findings.formats import write_report
 from mla_toolkit.plain_text import one_line
 from mla_toolkit.training.console import drop_unwritten_output, forgiving_output
-from mla_toolkit.training.outcome import RunOutcome
+from mla_toolkit.training.outcome import RunOutcome, StopReason
 
 PROGRAM = "mla-learn"
 
@@ -58,6 +59,19 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="wait for Play (on --base-port, if given), even if the config names a build",
     )
+    add_set_flag(parser)
+    parser.add_argument(
+        "--stop-at-return",
+        type=float,
+        metavar="X",
+        help="save and stop once the mean return of the last 30 episodes holds at X or more",
+    )
+    parser.add_argument(
+        "--max-time", metavar="TIME", help="save and stop after this long, such as 90s, 20m or 8h"
+    )
+    parser.add_argument(
+        "--quiet", action="store_true", help="print only warnings, errors and the result"
+    )
     parser.add_argument(
         "--stock-sac",
         action="store_true",
@@ -77,6 +91,13 @@ def _run(args: argparse.Namespace) -> int:
     flags = given_flags(args)
     if flags.get("load_model"):  # the old name of --resume
         flags["resume"] = True
+    shown: set[tuple[str, str | None]] = set()
+
+    def show(report: Report) -> None:
+        shown.update((finding.rule, finding.behavior) for finding in report.findings)
+        sys.stdout.flush()
+        write_report(report, args.format, sys.stderr)
+
     try:
         outcome = learn(
             args.config,
@@ -89,7 +110,11 @@ def _run(args: argparse.Namespace) -> int:
             validate=not args.no_validate,
             strict=args.strict,
             ignore=args.ignore,
-            show=lambda report: write_report(report, args.format, sys.stderr),
+            show=show,
+            overrides=args.overrides,
+            stop_at_return=args.stop_at_return,
+            max_time=args.max_time,
+            quiet=args.quiet,
         )
     except InvalidRun as error:
         print(f"{PROGRAM}: {error}", file=sys.stderr)
@@ -98,8 +123,26 @@ def _run(args: argparse.Namespace) -> int:
         if args.debug:
             traceback.print_exc()
         raise
+    if why := _why_it_stopped(outcome, args):
+        print(why)
     _print_outcome(outcome)
+    new = (each for each in outcome.findings if (each.rule, each.behavior) not in shown)
+    if wanted := tuple(f for f in new if not (args.quiet and f.severity is Severity.INFO)):
+        print()
+        show(Report(wanted))
     return 0
+
+
+def _why_it_stopped(outcome: RunOutcome, args: argparse.Namespace) -> str | None:
+    """The log has said so already for a player that quit and, unless it is quiet, for Ctrl-C."""
+    go_on = "" if args.inference else " To train on, use --resume."
+    if outcome.reason is StopReason.RETURN:
+        return f"The mean return reached {args.stop_at_return:g} (--stop-at-return).{go_on}"
+    if outcome.reason is StopReason.TIME:
+        return f"The time limit of {args.max_time} was reached (--max-time).{go_on}"
+    if outcome.reason is StopReason.INTERRUPTED and args.quiet:
+        return f"Interrupted.{go_on}"
+    return None
 
 
 def _print_outcome(outcome: RunOutcome) -> None:

@@ -36,6 +36,18 @@ def add_learn_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(*REMOVED_FLAGS, action="store_true", dest="removed", help=argparse.SUPPRESS)
 
 
+def add_set_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="KEY=VALUE",
+        help="use this value in place of the config's, such as batch_size=256, or"
+        " Racecar:hidden_units=64 for one behavior; may repeat",
+    )
+
+
 def given_flags(args: argparse.Namespace) -> dict[str, Any]:
     """The flags that were typed, by dest."""
     return dict(getattr(args, _GIVEN, {}))

@@ -1,8 +1,6 @@
 """mla-validate: will this config train on this environment, as written?"""
 
 import argparse
-import glob
-import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +8,8 @@ from dataclasses import replace
 from mla_toolkit import __version__
 from mla_toolkit.api.validate import validate
 from mla_toolkit.cli import shell
-from mla_toolkit.cli.learn_flags import add_learn_flags, given_flags
+from mla_toolkit.cli.learn_flags import add_learn_flags, add_set_flag, given_flags
+from mla_toolkit.cli.patterns import expanded
 from mla_toolkit.cli.source_flags import add_source_flags, source_request
 from mla_toolkit.config.schema import SCHEMA_PATH
 from mla_toolkit.errors import ToolkitError
@@ -49,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--explain", nargs="?", const="", metavar="RULE", help="describe a rule, or list them all")
     add("--schema", action="store_true", help="print the JSON Schema of a config, for editors")
     add("--version", action="version", version=f"%(prog)s {__version__}")
+    add_set_flag(parser)
     add_source_flags(parser, player_flags=False)
     shell.add_report_flags(parser)
     add_learn_flags(parser)
@@ -66,7 +66,7 @@ def _run(args: argparse.Namespace) -> int:
     edits = args.fix or args.diff or args.upgrade
     if not args.configs and (edits or not (request.given or args.python)):
         raise ToolkitError("No config was given.", f"Run: {_PROGRAM} CONFIG.yaml, or see --help.")
-    configs = [file for pattern in args.configs for file in _expanded(pattern)]
+    configs = [file for pattern in args.configs for file in expanded(pattern)]
     if args.upgrade:
         configs = [_upgrade(configs, args.upgrade)]
     diff = _fix(configs, args) if args.fix or args.diff else ""
@@ -78,6 +78,7 @@ def _run(args: argparse.Namespace) -> int:
             python=args.python,
             ignore=args.ignore,
             all_scenes=args.all_scenes,
+            overrides=args.overrides,
         )
     if args.diff and args.format == "json":
         report = replace(report, details={**report.details, "diff": diff})
@@ -86,13 +87,6 @@ def _run(args: argparse.Namespace) -> int:
         print("\t".join(map(printable, diff.split("\t"))), file=stream)
     write_report(report, args.format, sys.stdout)
     return report.exit_code(args.strict)
-
-
-def _expanded(pattern: str) -> list[str]:
-    """cmd and PowerShell leave `configs/*.yaml` to the program."""
-    if os.path.exists(pattern) or not {"*", "?"} & set(pattern):
-        return [pattern]
-    return sorted(glob.glob(pattern, recursive=True)) or [pattern]
 
 
 def _upgrade(configs: list[str], new: str) -> str:

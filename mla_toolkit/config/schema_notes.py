@@ -101,6 +101,18 @@ NOTES: dict[str, dict[str, Any]] = {
     "max_entcoef": _note("The most that the entropy weight may grow to.", "it is refused", above=0),
     "max_grad_norm": _note("Clip gradients to this norm.", "it is refused", above=0),
     "tuned_update": _note("Use the faster form of the update."),
+    "n_step": _note(
+        "Steps of real reward that the critics learn from at once.",
+        "it is refused",
+        least=1,
+        most=100,
+    ),
+    "entcoef_learning_rate": _note(
+        "How fast the weight of acting randomly adapts.", "it is refused", above=0
+    ),
+    "normalized_critics": _note("Use critics that need fewer steps than mlagents' own."),
+    "scale_rewards": _note("Scale down rewards that are larger than 1."),
+    "actor_period": _note("Updates for each step of the policy.", "it is refused", least=1),
     # Networks
     "normalize": _note("Rescale vector observations by their running mean and spread."),
     "hidden_units": _note("Units in each layer.", _NO_NETWORK, least=1),

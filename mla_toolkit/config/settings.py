@@ -36,6 +36,7 @@ class Setting:
 
     @property
     def in_file(self) -> bool:
+        """An override counts as written there, at the place of its flag."""
         return self.node.place not in (DEFAULT, COMMAND_LINE)
 
     @property

@@ -6,11 +6,13 @@ import contextlib
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
+
+import yaml
 
 from mla_toolkit import dependencies
 from mla_toolkit.config.blanks import forbidden_blanks, with_plain_spaces
@@ -24,8 +26,10 @@ from mla_toolkit.config.document import (
 )
 from mla_toolkit.config.encoding import Encoding, locale_codec
 from mla_toolkit.config.flags import check_flags
+from mla_toolkit.config.overrides import Override, Overrides, as_overrides, overridden, plain_data
 from mla_toolkit.config.schema import Schema, resolve, shipped_schema
 from mla_toolkit.config.settings import COMMAND_LINE, Builder, Setting, unwritten
+from mla_toolkit.errors import ToolkitError
 from mla_toolkit.places import Place
 
 SAC_TRAINERS = ("sac", "hardened_sac")
@@ -42,6 +46,7 @@ class Launch:
     stock_sac: bool = False  # mla-learn --stock-sac
     simulated: bool = False  # on a mock, which needs no build
     build_unknown: bool = False  # the specs came from files, so --env may yet be added
+    overrides: tuple[Override, ...] = ()  # of two for one setting, the later wins
 
     def __post_init__(self) -> None:
         check_flags(self.flags)
@@ -117,6 +122,21 @@ class Config:
     def trainer_for(self, behavior_name: str) -> Setting | None:
         return self.behaviors.get(name_in_config(behavior_name), self.defaults)
 
+    def with_overrides(self, overrides: Overrides) -> Config:
+        """These come after its own. Raises ToolkitError for a key that means no setting."""
+        launch = replace(self.launch, overrides=self.launch.overrides + as_overrides(overrides))
+        return _assemble(self.file, self.text, self.encoding, launch, self.document, self.error)
+
+    def edited_text(self) -> str:
+        """The user's own text, with the overrides written into it."""
+        from mla_toolkit.config.rewriting import text_holding
+
+        if self.error:
+            raise self.error
+        if not self.readable:
+            raise ToolkitError(f"{self.file} has no settings to change.", "Run mla-validate on it.")
+        return text_holding(self.text, self.root.node.data)
+
     def runs_stock_sac(self, trainer: Setting) -> bool:
         hardened = self.launch.by_mla_learn and not self.launch.stock_sac
         return trainer["trainer_type"] == "sac" and not hardened
@@ -137,12 +157,18 @@ def load_config(
     stock_sac: bool = False,
     simulated: bool = False,
     build_unknown: bool = False,
+    overrides: Overrides = (),
 ) -> Config:
     """Read a config. Faults in its content are left for the rules; see `Launch` for the options."""
-    return read_config(path, Launch(flags or {}, by_mla_learn, stock_sac, simulated, build_unknown))
+    how = by_mla_learn, stock_sac, simulated, build_unknown
+    return read_config(path, Launch(flags or {}, *how, as_overrides(overrides)))
 
 
-def read_config(path: str | os.PathLike[str], launch: Launch) -> Config:
+def read_config(path: str | os.PathLike[str] | Mapping[str, Any], launch: Launch) -> Config:
+    """A mapping stands for the file that would hold it."""
+    if isinstance(path, Mapping):
+        text = yaml.safe_dump(plain_data(path), sort_keys=False)
+        return parse_config(text, "<config>", Encoding(), launch)
     file = os.fspath(path)
     try:
         text, encoding = read_text(path)
@@ -179,13 +205,22 @@ def _assemble(
     node = document.root if document else Node(None, Place(file))
     schema = shipped_schema()
     root = _build(node, schema, launch.flags)
+    as_written = Config(file, text, encoding, launch, schema, root, document, error, locale_codec())
+    overrides = launch.overrides if as_written.readable else ()
+    # The trainer decides which other settings there are.
+    of_trainer = [each for each in overrides if each.key.endswith("trainer_type")]
+    for override in of_trainer:
+        root = _build(overridden(root, override), schema, launch.flags)
     if _names_unknown_trainer(root) and _has_other_plugins():
         with contextlib.redirect_stdout(sys.stderr):  # mlagents logs to standard output
             from mla_toolkit.config.schema_source import with_installed_plugins
 
             schema = with_installed_plugins(schema)
-        root = _build(node, schema, launch.flags)
-    return Config(file, text, encoding, launch, schema, root, document, error, locale_codec())
+        root = _build(root.node, schema, launch.flags)
+    for override in overrides:
+        if override not in of_trainer:
+            root = _build(overridden(root, override), schema, launch.flags)
+    return replace(as_written, schema=schema, root=root)
 
 
 def _build(node: Node, schema: Schema, flags: Mapping[str, Any]) -> Setting:

@@ -21,6 +21,7 @@ from mla_toolkit.learning.policy import QuickPolicy
 from mla_toolkit.learning.returns import RECENT_EPISODES
 from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.value_guard import Faults, ValueGuard
+from mla_toolkit.runs.tags import TIME_LIMIT
 from mla_toolkit.training.open_steps import OpenSteps
 from mla_toolkit.training.population import Agent, Arrival, Mate, Population
 from mla_toolkit.training.tally import Tally
@@ -112,7 +113,8 @@ class Collector:
         if isinstance(policy, QuickPolicy):
             outputs = policy.evaluate(decisions, names)
             policy.save_memories(names, outputs.get("memory_out"))
-            policy.check_nan_action(outputs["action"])
+            if not outputs["usual"]:
+                policy.check_nan_action(outputs["action"])
         else:
             choice = policy.get_action(decisions, worker)
             outputs = choice.outputs | {"env_action": choice.env_action}
@@ -125,7 +127,7 @@ class Collector:
         if (log_probs := outputs.get("log_probs")) is not None:
             if not isinstance(log_probs, LogProbsTuple):
                 log_probs = log_probs.to_log_probs_tuple()
-            pool.log_probs[rows] = np.concatenate([log_probs.continuous, log_probs.discrete], 1)
+            pool.log_probs[rows] = _side_by_side(log_probs.continuous, log_probs.discrete)
         if "entropy" in outputs:
             entropies = outputs["entropy"].tolist()
             self._stats.add_stat("Policy/Entropy", sum(entropies) / len(entropies))
@@ -230,6 +232,7 @@ class Collector:
                 self._tally.longest_episode = agent.length
             return
         self._stats.add_stat("Environment/Episode Length", agent.length)
+        self._stats.add_stat(TIME_LIMIT, float(steps.interrupted[at]))
         if not steps.interrupted[at]:
             self._tally.results[int(np.sign(steps.reward[at] + steps.group_reward[at]))] += 1
 
@@ -253,6 +256,12 @@ class Collector:
     def _lose_ending(self, agent: Agent) -> None:
         self._lost_endings += 1
         self._on_vanishing(agent.episode)
+
+
+def _side_by_side(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if left.size and right.size:
+        return np.concatenate([left, right], axis=1)
+    return left if left.size else right
 
 
 def _joined(parts: list[DecisionSteps]) -> DecisionSteps:

@@ -1,5 +1,6 @@
 """How each worker of a run reaches its build, the Editor or a mock."""
 
+import logging
 import os
 from collections.abc import Container
 
@@ -46,10 +47,11 @@ class Connector:
         if self._mock is not None:
             return open_mock(self._mock, seed, channels, areas, True, self._legacy_images)
         if self.to_editor and not (self._open_port.listener and self._open_port.listener.has_call):
-            logger.info(
+            logger.log(
+                max(logging.INFO, logger.getEffectiveLevel()),  # --quiet must not wait in silence
                 f"Listening on port {self._editor_port}. Press Play in the Unity Editor to"
                 f" {'go on' if self._open_port.has_played else 'start'} training, or stop with"
-                " Ctrl-C."
+                " Ctrl-C.",
             )
         logs = self._options.checkpoint_settings.run_logs_dir
         return connect(

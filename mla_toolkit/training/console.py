@@ -11,6 +11,7 @@ from mla_toolkit.plain_text import one_line, printable
 
 _LOGGERS = ("mlagents", "mla_toolkit")
 _LISTS_SETTINGS = "mlagents.trainers.stats"  # on several lines, with tabs
+_TELLS_OF_CONNECTING = "mlagents_envs.environment"
 
 
 class _Forgiving:
@@ -54,6 +55,11 @@ def forgiving_output() -> Iterator[None]:
         yield
 
 
+def draws_bars() -> bool:
+    """A terminal that cannot move its cursor would show nothing until the end."""
+    return sys.stdout.isatty() and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
+
+
 def drop_unwritten_output() -> None:
     """Python would try again at exit, and turn the exit code into 120."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
@@ -71,10 +77,17 @@ def plain_logs() -> Iterator[None]:
             for handler in getattr(logger, "handlers", ()) if name.startswith(_LOGGERS) else ():
                 if type(handler) is logging.StreamHandler:
                     undo.callback(setattr, handler, "stream", handler.stream)
-                    undo.callback(handler.removeFilter, _spell_out)
                     handler.stream = _CurrentOutput()
-                    handler.addFilter(_spell_out)
+                    for each in (_is_news, _spell_out):
+                        undo.callback(handler.removeFilter, each)
+                        handler.addFilter(each)
         yield
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    routine = getattr(record, "routine", record.name == _TELLS_OF_CONNECTING)
+    debugging = logging.getLogger(record.name).isEnabledFor(logging.DEBUG)
+    return debugging or not routine or record.levelno > logging.INFO
 
 
 def _spell_out(record: logging.LogRecord) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Protocol
 
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
 from mlagents.trainers.stats import StatsReporter
@@ -12,6 +13,7 @@ from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 from mlagents_envs.timers import hierarchical_timer
 
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings import Finding
 from mla_toolkit.learning.threads import TrainerThread
 from mla_toolkit.specs import Behavior, split_team
 from mla_toolkit.training.interrupts import Interrupts
@@ -20,6 +22,17 @@ from mla_toolkit.training.players import Players
 from mla_toolkit.training.roster import Roster
 
 logger = get_logger(__name__)
+
+_FIRST_FRAMES = 100  # all of which are looked at
+_LOOK_EVERY = 37  # frames; a prime, so as not to keep time with episodes or decision periods
+
+
+class Judge(Protocol):
+    def check_behaviors(self, behaviors: list[Behavior], package_version: str) -> None:
+        """Sees each behavior before it gets a trainer, and refuses it by raising."""
+
+    def warn(self, findings: Iterable[Finding]) -> None:
+        """Of what has come to light while training."""
 
 
 class Loop:
@@ -30,7 +43,7 @@ class Loop:
         lessons: EnvironmentParameterManager,
         team_changed: Callable[[], bool],
         interrupts: Interrupts,
-        check_behaviors: Callable[[list[Behavior], str], None],
+        judge: Judge,
     ) -> None:
         self.admitting = False  # an error while this is set is a refusal to train
         self._players = players
@@ -39,9 +52,10 @@ class Loop:
         self._lessons = lessons
         self._team_changed = team_changed
         self._interrupts = interrupts
-        self._check_behaviors = check_behaviors
+        self._judge = judge
         self._must_reset = True
         self._trajectories = 0
+        self._frames = 0
         self._bad_statistics: set[str] = set()
 
     @property
@@ -50,8 +64,7 @@ class Loop:
         return self._has_all_steps() and not self._owes_updates()
 
     def _owes_updates(self) -> bool:
-        trainers = filter(None, (learner.ours for learner in self._learners))
-        return any(trainer.owes_updates for trainer in trainers if not trainer.threaded)
+        return any(each.owes_updates() and not each.trainer.threaded for each in self._learners)
 
     def _has_all_steps(self) -> bool:
         trainers = [learner.trainer for learner in self._learners]
@@ -76,10 +89,13 @@ class Loop:
         for step in steps:
             if step.regrouped and (player := self._players[step.worker]):
                 seen, version = player.connection.behaviors(), player.connection.package_version
-                self._check_behaviors([seen[name] for name in step.regrouped], version)
+                self._judge.check_behaviors([seen[name] for name in step.regrouped], version)
         with hierarchical_timer("add_experiences"):
             for step in steps:
                 self._observe(step)
+        self._frames += 1
+        if self._frames <= _FIRST_FRAMES or not self._frames % _LOOK_EVERY:
+            self._look(steps)
         self._train(always=resetting or behind)
         self._warn_of_stalls()
         self._follow_lessons()
@@ -103,10 +119,12 @@ class Loop:
             )
             if waiting := {worker: decisions for worker, decisions in asking if len(decisions)}:
                 try:
-                    for worker, action in collector.act(waiting).items():
-                        actions[worker][behavior_id] = action
+                    with hierarchical_timer("choose_actions"):
+                        chosen = collector.act(waiting)
                 except RuntimeError as error:
                     raise self._policy_failure(behavior_id, error) from error
+                for worker, action in chosen.items():
+                    actions[worker][behavior_id] = action
         return list(actions.values())
 
     def _policy_failure(self, behavior_id: str, error: RuntimeError) -> ToolkitError:
@@ -128,7 +146,7 @@ class Loop:
                 seen = player.connection.behaviors()
                 package_version = player.connection.package_version
                 behaviors = [seen[name] for name in sorted(names & seen.keys())]
-                self._check_behaviors(behaviors, package_version)
+                self._judge.check_behaviors(behaviors, package_version)
                 names -= seen.keys()
         for behavior_id, spec in newcomers.items():
             trainer = self._roster.enrol(behavior_id, spec, package_version).trainer
@@ -148,6 +166,18 @@ class Loop:
         if step.stats:
             for learner in self._learners:
                 self._record_statistics(step, learner.trainer.stats_reporter)
+
+    def _look(self, steps: list[PlayerStep]) -> None:
+        """At what changes slowly, and would cost too much to follow in every frame."""
+        for step in steps:
+            for behavior_id, (decisions, _) in step.agents.items():
+                learner, where = self._roster.learner_of(behavior_id), (behavior_id, step.worker)
+                learner.tally.crowds[where] = max(learner.tally.crowds[where], len(decisions))
+                learner.ranges.see(decisions, self._frames - 1)
+        if self._frames >= _FIRST_FRAMES:
+            found = [finding for each in self._learners for finding in each.ranges.new_findings()]
+            if found:
+                self._judge.warn(found)
 
     def _record_statistics(self, step: PlayerStep, stats: StatsReporter) -> None:
         for name, entries in step.stats.items():
@@ -177,7 +207,7 @@ class Loop:
             for parameter, number in lesson_numbers.items():
                 trainer.stats_reporter.set_stat(f"Environment/Lesson Number/{parameter}", number)
             if trainer.threaded and not learner.thread:
-                learner.thread = TrainerThread(trainer, learner.failure)
+                learner.thread = TrainerThread(trainer, learner.failure, learner.owes_updates)
             with hierarchical_timer("trainer_advance"):
                 (learner.thread or trainer).advance()
 

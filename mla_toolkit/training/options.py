@@ -31,9 +31,8 @@ def run_options(config: Config, flags: Mapping[str, Any]) -> RunOptions:
     if config.error is not None:
         raise config.error
     register_trainer_plugins()
-    written = config.document.root.data if config.document else None
     try:
-        options = RunOptions.from_dict(_with_flags(written, flags))
+        options = RunOptions.from_dict(_with_flags(config.root.node.data, flags))
     except (
         TrainerConfigError,
         ValueError,

@@ -1,9 +1,9 @@
-"""The files of a run besides its weights: statistics, configuration, status and timers."""
+"""The files of a run besides its weights: statistics, configuration, status, timers and ranges."""
 
 import contextlib
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,31 @@ import yaml
 from mlagents.plugins.stats_writer import register_stats_writer_plugins
 from mlagents.trainers.exception import TrainerError
 from mlagents.trainers.settings import RunOptions
-from mlagents.trainers.stats import StatsWriter, TensorboardWriter
+from mlagents.trainers.stats import ConsoleWriter, StatsPropertyType, StatsWriter, TensorboardWriter
+from mlagents.trainers.trainer import Trainer
 from mlagents.trainers.training_status import GlobalTrainingStatus, StatusType
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import get_timer_tree
 
 from mla_toolkit import files
 from mla_toolkit.learning import status
+from mla_toolkit.runs import tags
 from mla_toolkit.runs.layout import configuration_path, status_path, timers_path
+from mla_toolkit.runs.observed import Observed, write_observed
+from mla_toolkit.training.console import draws_bars
+from mla_toolkit.training.roster import Learner
 
 logger = get_logger(__name__)
+
+_FEWEST_EPISODES = 10  # or a curve would end on luck
+
+
+class _SummaryLines(ConsoleWriter):
+    """Scripts read these lines. The list of every setting is left to --debug."""
+
+    def add_property(self, category: str, property_type: StatsPropertyType, value: Any) -> None:
+        if property_type is not StatsPropertyType.HYPERPARAMETERS:
+            super().add_property(category, property_type, value)
 
 
 class Statistics(StatsWriter):
@@ -28,6 +43,9 @@ class Statistics(StatsWriter):
 
     def __init__(self, options: RunOptions) -> None:
         self._writers = list(map(_keeping_history, register_stats_writer_plugins(options)))
+        if not options.debug:
+            self._writers = [w for w in self._writers if type(w) is not ConsoleWriter]
+            self._writers += [] if draws_bars() else [_SummaryLines()]
         self._listeners = [
             writer
             for writer in self._writers
@@ -85,6 +103,14 @@ def _keeping_history(writer: StatsWriter) -> StatsWriter:
     return writer
 
 
+def write_last_summary(trainer: Trainer) -> None:
+    """For a run that stops early, whose curves would end up to summary_freq steps before it."""
+    stats = trainer.stats_reporter
+    if stats.get_stats_summaries(tags.RETURN).num >= _FEWEST_EPISODES:
+        stats.add_stat("Is Training", 1.0)
+        stats.write_stats(int(trainer.get_step))
+
+
 def load_status(run_folder: Path, options: RunOptions) -> None:
     path = status_path(run_folder)
     try:
@@ -103,6 +129,20 @@ def load_status(run_folder: Path, options: RunOptions) -> None:
 def write_configuration(run_folder: Path, options: RunOptions) -> None:
     text = yaml.safe_dump(options.as_dict(), sort_keys=False)
     files.write_text(configuration_path(run_folder), text)
+
+
+def write_what_was_seen(run_folder: Path, learners: Mapping[str, Learner]) -> None:
+    """For mla-report. It is written before each checkpoint, which must not fail for it."""
+    observed = {
+        name: Observed(
+            learner.ranges.recorded(),
+            learner.guard.rejected,
+            *(learner.tally.results[sign] for sign in (1, -1, 0)),
+        )
+        for name, learner in list(learners.items())
+    }
+    with contextlib.suppress(files.WriteError):
+        write_observed(run_folder, observed)
 
 
 def write_timers(run_folder: Path) -> None:

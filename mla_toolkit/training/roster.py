@@ -1,9 +1,11 @@
 """The behaviors of a run. Each is checked and given a trainer when it first appears."""
 
 import copy
+import logging
 import os
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.directory_utils import setup_init_path
@@ -21,8 +23,10 @@ from mla_toolkit.learning.value_guard import ValueGuard
 from mla_toolkit.models.operators import package_uses_barracuda
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.training.demo_images import upright_demos
+from mla_toolkit.training.introduction import introduce
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.run_folder import RunFolder
+from mla_toolkit.training.sensor_ranges import SensorRanges
 from mla_toolkit.training.tally import StallWatch, Tally
 from mla_toolkit.training.trainers import SelfPlayTrainer, TrainerMaker
 from mla_toolkit.upstream.specs import from_mlagents
@@ -39,6 +43,7 @@ class Learner:
     tally: Tally
     stalls: StallWatch
     failure: ThreadFailure
+    ranges: SensorRanges
     first_step: int = 0
     thread: TrainerThread | None = None
 
@@ -51,9 +56,12 @@ class Learner:
         ghost = self.self_play
         return bool(ghost and ghost.is_training and ghost.current_elo == ghost.initial_elo)
 
-    @property
+    @cached_property
     def ours(self) -> SafeTrainer | None:
         return _ours(self.trainer)
+
+    def owes_updates(self) -> bool:
+        return bool((ours := self.ours) and ours.owes_updates)
 
 
 def _ours(trainer: Trainer) -> SafeTrainer | None:
@@ -117,13 +125,17 @@ class Roster:
 
     def _new_learner(self, behavior: str, spec: BehaviorSpec, package_version: str) -> Learner:
         lesson_length = self._lessons.get_minimum_reward_buffer_size(behavior)
-        trainer = self._maker.make(behavior, self._settings(behavior), lesson_length)
+        settings = self._settings(behavior)
+        if logger.isEnabledFor(logging.INFO):
+            introduce(behavior, settings, self._maker.options, self._maker.seed)
+        trainer = self._maker.make(behavior, settings, lesson_length)
         guard, tally = ValueGuard(behavior, spec, trainer.stats_reporter), Tally()
         if ours := _ours(trainer):
             self._equip(ours)
             ours.model_saver.barracuda = bool(package_uses_barracuda(package_version))
         failure = ours.failure if ours else ThreadFailure(behavior)
-        return Learner(trainer, guard, tally, StallWatch(behavior, tally), failure)
+        ranges = SensorRanges(behavior, from_mlagents(spec), settings.network_settings.normalize)
+        return Learner(trainer, guard, tally, StallWatch(behavior, tally), failure, ranges)
 
     def _settings(self, behavior: str) -> TrainerSettings:
         options = self._maker.options

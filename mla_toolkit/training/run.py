@@ -3,7 +3,7 @@
 import contextlib
 import random
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,29 +17,29 @@ from mlagents_envs.timers import add_metadata, hierarchical_timer
 
 from mla_toolkit import __version__, dependencies
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.learning.cores import idle_cores
 from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.mock.scene import Scene
 from mla_toolkit.runs.labels import MOCK, UNITY
-from mla_toolkit.specs import Behavior
 from mla_toolkit.stop_signals import stop_signals
 from mla_toolkit.training import records, resuming
 from mla_toolkit.training.connecting import Connector
+from mla_toolkit.training.console import draws_bars
 from mla_toolkit.training.interrupts import Interrupts
-from mla_toolkit.training.loop import Loop
-from mla_toolkit.training.outcome import RunOutcome, Trained
+from mla_toolkit.training.limits import Limits
+from mla_toolkit.training.loop import Judge, Loop
+from mla_toolkit.training.outcome import RunOutcome, StopReason, Trained
 from mla_toolkit.training.players import PlayerLost, Players
 from mla_toolkit.training.progress import Progress
 from mla_toolkit.training.roster import Learner, Roster
 from mla_toolkit.training.run_folder import RunFolder
+from mla_toolkit.training.stopping import Stopper
 from mla_toolkit.training.trainers import TrainerMaker
 from mla_toolkit.unity.live.player_errors import PlayerQuit
 from mla_toolkit.upstream import legacy_export
+from mla_toolkit.upstream.logs import ROUTINE
 
 logger = logging_util.get_logger(__name__)
-
-LONGEST_WAIT = 0.8  # seconds that Unity, the progress and Ctrl-C wait for SAC's updates
-
-CheckBehaviors = Callable[[list[Behavior], str], None]  # with the Unity package's version
 
 
 class PlayerSetup(NamedTuple):
@@ -55,10 +55,15 @@ class PlayerSetup(NamedTuple):
 
 
 def train(
-    options: RunOptions, setup: PlayerSetup, stock_types: Collection[str], check: CheckBehaviors
+    options: RunOptions,
+    setup: PlayerSetup,
+    stock_types: Collection[str],
+    judge: Judge,
+    limits: Limits,
+    quiet: bool,
 ) -> RunOutcome:
-    """`check` sees each behavior before it gets a trainer, and refuses it by raising."""
-    logging_util.set_log_level(logging_util.DEBUG if options.debug else logging_util.INFO)
+    usual_level = logging_util.WARNING if quiet else logging_util.INFO
+    logging_util.set_log_level(logging_util.DEBUG if options.debug else usual_level)
     run = options.checkpoint_settings
     if not run.inference:
         dependencies.load_onnxruntime()  # its trainers would refuse only after Play was pressed
@@ -77,7 +82,7 @@ def train(
         with records.Statistics(options) as writer:
             StatsReporter.add_writer(writer)
             maker = TrainerMaker(options, seed, stock_types)
-            return _Run(maker, folder, setup, interrupts, check).run()
+            return _Run(maker, folder, setup, interrupts, judge, limits).run()
 
 
 def _set_up_torch(options: RunOptions) -> int:
@@ -93,6 +98,7 @@ def _set_up_torch(options: RunOptions) -> int:
     # Importing mlagents made CUDA the default wherever there is one, and it never undoes that.
     chosen = torch_utils.default_device()
     torch.set_default_device(chosen if chosen.type == "cuda" else None)
+    torch.set_num_threads(min(torch.get_num_threads(), idle_cores()))  # mlagents sets up to 4
     seed = options.env_settings.seed
     if seed == -1:
         seed = random.SystemRandom().randrange(10_000)
@@ -114,7 +120,7 @@ def _note_versions(seed: int) -> None:
         add_metadata(f"{name}_version", version)
     add_metadata("seed", str(seed))
     listed = ", ".join(f"{name} {version}" for name, version in versions.items())
-    logger.info(f"{listed}; seed {seed} on {torch_utils.default_device()}.")
+    logger.info(f"{listed}; seed {seed} on {torch_utils.default_device()}.", extra=ROUTINE)
 
 
 class _Run:
@@ -124,7 +130,8 @@ class _Run:
         folder: RunFolder,
         setup: PlayerSetup,
         interrupts: Interrupts,
-        check: CheckBehaviors,
+        judge: Judge,
+        limits: Limits,
     ) -> None:
         self._options = options = maker.options
         self._folder = folder
@@ -152,18 +159,22 @@ class _Run:
         roster = Roster(maker, self._lessons, folder, self._equip, self._legacy_images)
         self._learners = roster.learners
         self._loop = Loop(
-            self._players, roster, self._lessons, maker.ghosts.should_reset, interrupts, check
+            self._players, roster, self._lessons, maker.ghosts.should_reset, interrupts, judge
         )
+        self._stopper = Stopper(limits, self._learners, self._in_last_lessons)
+        StatsReporter.add_writer(self._stopper)
 
     def run(self) -> RunOutcome:
         try:
-            self._learn()
+            reason = self._learn()
         except KeyboardInterrupt:
+            reason = StopReason.INTERRUPTED
             if not self._worth_keeping():
                 raise
             if self._training:
                 logger.info("Interrupted. Saving now; go on later with --resume.")
         except PlayerQuit as error:
+            reason = StopReason.PLAYER_QUIT
             if not self._worth_keeping():
                 raise
             logger.warning(f"The run ends here. {error.message}")
@@ -180,18 +191,22 @@ class _Run:
                 self._save()
             finally:
                 self._players.close()
-        return self._outcome()
+        if self._training and not self._loop.finished:
+            for learner in self._learners.values():
+                records.write_last_summary(learner.trainer)
+        self._stopper.finish()
+        return self._outcome(StopReason.MAX_STEPS if self._loop.finished else reason)
 
     def _equip(self, trainer: SafeTrainer) -> None:
         trainer.before_checkpoint = self._commit
-        if not trainer.threaded:
-            trainer.longest_wait = LONGEST_WAIT
+        trainer.launcher_awaits_updates = not trainer.threaded
         trainer.model_saver.source = self._source
         trainer.model_saver.true_images = trainer.brain_name not in self._legacy_images
 
-    def _learn(self) -> None:
+    def _learn(self) -> StopReason:
         self._lessons.log_current_lesson()
-        with contextlib.closing(Progress(self._learners)) as progress:
+        shown = self._options.debug or (draws_bars() and logger.isEnabledFor(logging_util.INFO))
+        with contextlib.closing(Progress(self._learners, self._stopper.seconds_left)) as progress:
             while not self._loop.finished:
                 try:
                     with hierarchical_timer("advance" if self._learners else "start_up"):
@@ -199,7 +214,16 @@ class _Run:
                 except PlayerLost:
                     if self._in_editor:  # whoever stopped Play may well close this window next
                         self._save_models()
-                progress.tick()
+                if shown:
+                    progress.tick()
+                if reason := self._stopper.reason():
+                    return reason
+        return StopReason.MAX_STEPS
+
+    def _in_last_lessons(self) -> bool:
+        parameters = self._options.environment_parameters
+        numbers = self._lessons.get_current_lesson_number()
+        return all(numbers[name] >= len(parameters[name].curriculum) - 1 for name in numbers)
 
     def _worth_keeping(self) -> bool:
         """After a refusal, only work that can be saved without touching an earlier run is."""
@@ -220,6 +244,8 @@ class _Run:
             if behaviors != self._described and not self._replaying:
                 records.write_configuration(self._folder.path, self._options)
                 self._described = behaviors
+            if not self._replaying:
+                records.write_what_was_seen(self._folder.path, self._learners)
 
     def _save(self) -> None:
         for learner in self._learners.values():
@@ -248,7 +274,7 @@ class _Run:
             if self._training and learner.trainer.policies:
                 learner.trainer.save_model()
 
-    def _outcome(self) -> RunOutcome:
+    def _outcome(self, reason: StopReason) -> RunOutcome:
         for learner in self._learners.values():
             learner.failure.raise_if_any()
             if learner.ours and learner.ours.save_error:
@@ -256,7 +282,7 @@ class _Run:
         for behavior in self._options.behaviors.keys() - self._learners.keys():
             logger.warning(f"{behavior} is in the config, but no agent of it asked for a decision.")
         behaviors = {name: _trained(learner) for name, learner in self._learners.items()}
-        return RunOutcome(self._folder.path, behaviors, self._loop.finished)
+        return RunOutcome(self._folder.path, behaviors, self._loop.finished, reason)
 
 
 def _trained(learner: Learner) -> Trained:

@@ -1,7 +1,7 @@
 """What one behavior's agents have done so far, and the signs of a run that is going nowhere."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mla_toolkit.learning.returns import RecentReturns
@@ -13,13 +13,22 @@ _ONE_SIDED = 0.95  # the share of results with one sign; fair games have at most
 _LOOK_EVERY = 100  # steps
 
 
+class CountedReturns(RecentReturns):
+    episodes = 0
+
+    def add(self, own: float, group_part: float = 0.0, group_returns: Sequence[float] = ()) -> None:
+        super().add(own, group_part, group_returns)
+        self.episodes += 1
+
+
 @dataclass(slots=True)
 class Tally:
     steps: int = 0
     trajectories: int = 0
     longest_episode: int = 0
     rewarded: bool = False
-    returns: RecentReturns = field(default_factory=RecentReturns)
+    returns: CountedReturns = field(default_factory=CountedReturns)
+    crowds: Counter[tuple[str, int]] = field(default_factory=Counter)  # by team and environment
     results: Counter[int] = field(default_factory=Counter)  # by the sign of a game's last reward
 
 

@@ -61,10 +61,13 @@ class TrainerMaker:
         name = settings.trainer_type
         kind = (_STOCK if name in self.stock_types else _REPLACEMENTS).get(name)
         if name == "sac" and kind is HardenedSACTrainer:
-            hardened = HardenedSACSettings(**attr.asdict(settings.hyperparameters, recurse=False))
+            written = attr.asdict(settings.hyperparameters, recurse=False)
+            hardened = HardenedSACSettings(**written, normalized_critics=False)
             settings = attr.evolve(settings, hyperparameters=hardened)
             logger.info(
                 f"{behavior}: training sac with the hardened trainer; --stock-sac opts out."
+                " A new run with `trainer_type: hardened_sac` also gets critics that need fewer"
+                " steps."
             )
         kind = kind or all_trainer_types[name]
         trainer = kind(behavior, lesson_length, settings, training, run.resume, self.seed, path)

@@ -103,13 +103,18 @@ def test_flags_and_config_give_the_options_that_stock_would_run(runs, flags, mon
     assert ours == stocks
 
 
-def test_progress_is_plain_lines_off_a_terminal(mla_learn, monkeypatch):
+def test_off_a_terminal_only_debug_adds_to_stocks_summary_lines(mla_learn, monkeypatch):
     monkeypatch.setattr(progress, "PLAIN_PERIOD", 0)
-    _, output = mla_learn(config_of("ppo"), "--mock", "continuous")
-    assert re.search(
-        r"^Agent: step 120 of 200, [\d,]+ steps/s, reward \S+, [\d:]+ left$", output, re.M
-    )
-    assert not {"\r", "\x1b"} & set(output)
+    _, usual = mla_learn(config_of("ppo"), "--mock", "continuous")
+    _, debug = mla_learn(config_of("ppo"), "--mock", "continuous", "--debug", "--force")
+    summary = r"^\[INFO\] Agent\. Step: 200\. Time Elapsed: \S+ s\. Mean Reward: \S+ Std of"
+    assert re.search(summary, usual, re.M)
+    assert "Agent. Step: 200." in debug
+    assert "Changed from the defaults: batch_size=16 buffer_size=64 num_epoch=1 hidden_" in usual
+    progress_line = r"Agent: step 120 of 200, [\d,]+ steps/s, [\d:]+ left, reward \S+\n"
+    for detail in (progress_line, "lambd", "Connected to Unity", "mlagents 1"):
+        assert re.search(detail, debug) and not re.search(detail, usual)
+    assert not {"\r", "\x1b"} & set(usual + debug)
 
 
 def test_mlagents_finds_the_plugin():

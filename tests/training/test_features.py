@@ -19,7 +19,7 @@ from mla_toolkit.specs import BehaviorSpec, ObservationSpec
 from mla_toolkit.training import connecting
 from mla_toolkit.training.collector import Collector
 from mla_toolkit.unity.live.player_errors import PlayerDied
-from mla_toolkit.upstream import quick_layers
+from mla_toolkit.upstream import onednn
 from tests.support.players import spec_of
 from tests.training.runs import CONTINUOUS, GUARDED, config_of, same_weights, settings_of, slow
 
@@ -146,7 +146,7 @@ def test_memory_and_learned_rewards_train_and_resume(runs, trainer):
 )
 def test_quick_layers_leave_the_gradients_of_ppo_and_poca_alone(runs, trainer, source, monkeypatch):
     config = config_of(trainer, max_steps=100)
-    monkeypatch.setattr(quick_layers, "LARGE_PRODUCT", 1)
+    monkeypatch.setattr(onednn, "LARGE_PRODUCT", 1)
     runs.learn(config, source, run_id="quick", stock_ppo=True)
     monkeypatch.setattr(stock_update, "quicken", lambda _: None)
     runs.learn(config, source, stock_ppo=True)

@@ -18,7 +18,7 @@ from mla_toolkit.checkpoints.state import first_non_finite
 from mla_toolkit.models.reading import read_model
 from tests.conftest import ROOT
 from tests.support.console import CTRL_BREAK, CTRL_C, WINDOW_CLOSED, console_event
-from tests.support.players import MLA_MOCK, run_stock, write_spec
+from tests.support.players import MLA_MOCK, run_stock, spec_of, write_spec
 from tests.training.runs import CONTINUOUS, config_of
 
 pytestmark = pytest.mark.slow
@@ -72,7 +72,7 @@ def test_the_founding_case_trains_as_hardened_sac_through_mlagents_learn(runs, f
     assert result.returncode == 0, result.stdout
     checkpoint = load_checkpoint(runs.run / "Racecar" / "checkpoint.pt")
     assert checkpoint_step(checkpoint) > 1500
-    assert checkpoint["Optimizer:policy_optimizer"]["state"][6]["step"] >= 140
+    assert checkpoint["Optimizer:normalized_critics_optimizer"]["state"][0]["step"] >= 140
     assert read_model(runs.run / "Racecar.onnx").sizes.branches == (1,)
 
     config["behaviors"]["Racecar"]["network_settings"]["hidden_units"] = 64
@@ -141,7 +141,8 @@ def test_a_terminal_gets_a_bar_with_speed_reward_and_time_left(runs):
     import pty
 
     ours, theirs = pty.openpty()
-    arguments = runs.arguments(config_of("ppo", max_steps=2000), "--mock", "continuous")
+    mock = runs.write("mock.yaml", spec_of(continuous=2, faults=[{"kind": "scale"}]))
+    arguments = runs.arguments(config_of("ppo", max_steps=2000), "--mock", mock)
     command = [sys.executable, "-c", "from mla_toolkit.cli.learn import main; main()", *arguments]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "PYTHONUTF8": "1"}
     shown = b""
@@ -150,8 +151,11 @@ def test_a_terminal_gets_a_bar_with_speed_reward_and_time_left(runs):
         with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
             while piece := terminal.read(4096):
                 shown += piece
-    for part in ("━", "steps/s", "reward", "0:00:00 left", "Step: 2000", "best model"):
+    for part in ("━", "steps/s", "reward", "0:00:00 left", "█", "hidden_units=8", "best model"):
         assert part in shown.decode()
+    assert b"Step: " not in shown
+    before_warning = shown.partition(b"warning[unscaled-observation]")[0]
+    assert b"\x1b[2K" in before_warning.rpartition(b"reward")[2], "the bar was not erased first"
 
 
 @pytest.mark.parametrize(("trainer", "kills"), [("tuned", 8), ("plain", 6), ("ppo", 6)])
@@ -165,7 +169,7 @@ def test_killed_at_20_random_moments_it_resumes_every_time(runs, trainer, kills)
     for kill in range(kills):
         with running(runs.start(config, "--mock", "hybrid", *["--resume"] * bool(kill))) as process:
             # The first kill falls before any checkpoint, and the others after the run is restored.
-            started = "Agent: step" if kill else "seed 0"
+            started = "Agent. Step: " if kill else "seed 0"
             runs.wait_for(process, lambda text=started: text in runs.output and runs.run.exists())
             time.sleep(moments.uniform(0, 1.5) * bool(kill))
             assert process.poll() is None, runs.output

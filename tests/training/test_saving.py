@@ -63,7 +63,11 @@ def test_the_results_folder_has_all_that_stocks_has(runs):
 
     runs.stock(config_of("ppo"), "continuous", "--run-id", "stock")
     runs.learn(config_of("ppo"), "continuous")
-    assert names("run") - names("stock") == {"Agent-best.onnx", str(Path("Agent", "best.pt"))}
+    assert names("run") - names("stock") == {
+        "Agent-best.onnx",
+        str(Path("Agent", "best.pt")),
+        str(Path("run_logs", "observed.json")),
+    }
     assert names("stock") <= names("run")
     assert runs.status()["Agent"]["final_checkpoint"]["steps"] == runs.step()
 
@@ -172,6 +176,7 @@ class Collapsing(Task):
         return Outcome(self.reset(), float(300 <= self.steps < 600), self.steps % 5 == 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trainer", ["ppo", "tuned"])
 def test_the_best_model_outlives_a_collapse_and_a_resume(runs, trainer):
     outcome = runs.learn(config_of(trainer, max_steps=900), Scene.of("Agent", SPEC, Collapsing))

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -19,9 +20,10 @@ from mla_toolkit.cli import learn as command
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import trainer as base
 from mla_toolkit.learning import value_guard
+from mla_toolkit.learning.policy import QuickPolicy
+from mla_toolkit.learning.trainer import SafeTrainer
 from mla_toolkit.mock.environment import open_mock
 from mla_toolkit.training import connecting, progress
-from mla_toolkit.training import run as training_run
 from mla_toolkit.training.loop import Loop
 from tests.support.players import spec_of
 from tests.training.runs import CONTINUOUS, config_of, same_weights, slow
@@ -206,7 +208,7 @@ BURSTS = config_of("tuned", max_steps=330, hyperparameters={"steps_per_update": 
 
 
 def updates_made(runs, run):
-    return runs.checkpoint(run)["Optimizer:value_optimizer"]["state"][0]["step"]
+    return runs.checkpoint(run)["Optimizer:normalized_critics_optimizer"]["state"][0]["step"]
 
 
 def test_spreading_a_burst_changes_no_weight_on_a_mock_and_no_count_in_unity(runs, monkeypatch):
@@ -215,7 +217,7 @@ def test_spreading_a_burst_changes_no_weight_on_a_mock_and_no_count_in_unity(run
         return original(*args)
 
     runs.learn(BURSTS, run_id="whole")
-    monkeypatch.setattr(training_run, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(SafeTrainer, "longest_wait", 0)
     runs.learn(BURSTS)
     assert same_weights(runs.checkpoint()["Policy"], runs.checkpoint("whole")["Policy"])
     made, at_each_step, original, learn = [], [], Loop._exchange, HardenedSACOptimizer.learn
@@ -227,6 +229,37 @@ def test_spreading_a_burst_changes_no_weight_on_a_mock_and_no_count_in_unity(run
     assert max(after - before for before, after in itertools.pairwise(at_each_step)) == 3
 
 
+def test_mlagents_learn_spreads_bursts_too_and_makes_every_update(runs, monkeypatch):
+    def evaluate(*args):
+        at_each_step.append(len(made))
+        return original(*args)
+
+    made, at_each_step = [], []
+    original, learn = QuickPolicy.evaluate, HardenedSACOptimizer.learn
+    monkeypatch.setattr(SafeTrainer, "longest_wait", 0)
+    monkeypatch.setattr(HardenedSACOptimizer, "learn", lambda *a: made.append(learn(*a)))
+    monkeypatch.setattr(QuickPolicy, "evaluate", evaluate)
+    runs.stock(BURSTS)
+    assert updates_made(runs, "run") == len(made) == 320 // 2 - 1
+    assert max(after - before for before, after in itertools.pairwise(at_each_step)) == 3
+
+
+def test_a_trainer_s_thread_makes_every_update_that_is_owed(runs, monkeypatch):
+    def learn(optimizer, *args):
+        time.sleep(0.002)  # so that the game is quicker
+        steps.append(optimizer.policy.get_current_step())
+        original(optimizer, *args)
+
+    steps, original = [], HardenedSACOptimizer.learn
+    monkeypatch.setattr(HardenedSACOptimizer, "learn", learn)
+    config = config_of(
+        "tuned", threaded=True, max_steps=330, hyperparameters={"steps_per_update": 2}
+    )
+    runs.learn(config)
+    assert len(steps) == updates_made(runs, "run")
+    assert max(step for step in steps if step < 330) // 2 - 1 <= len(steps) < 330 // 2
+
+
 def test_ctrl_c_does_not_wait_for_a_burst_and_the_rest_stays_owed(runs, monkeypatch):
     def learn(*args):
         if next(count) == 2:
@@ -234,7 +267,7 @@ def test_ctrl_c_does_not_wait_for_a_burst_and_the_rest_stays_owed(runs, monkeypa
         original(*args)
 
     count, original = itertools.count(), HardenedSACOptimizer.learn
-    monkeypatch.setattr(training_run, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(SafeTrainer, "longest_wait", 0)
     monkeypatch.setattr(HardenedSACOptimizer, "learn", learn)
     runs.learn(BURSTS)
     assert updates_made(runs, "run") == 3
