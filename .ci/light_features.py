@@ -38,6 +38,11 @@ def main() -> None:
         expect(0, "continuous", "mla-validate", ball, "--spec", source)
     expect(0, "0 errors", "mla-validate", ball, "--project", CORPUS / "unity-examples" / "Project")
     expect(0, "Discrete Branches", "mla-validate", "--explain", "single-choice-branch")
+    project = CORPUS / "unity-examples" / "Project"
+    scene = next(project.rglob("3DBall.unity"))
+    expect(0, "mla-learn", "mla-init", "--project", scene, "-o", "ball.yaml", "--force")
+    runs = CORPUS / "unity-ai-park" / "Assets" / "results"
+    expect(0, "RollerBall", "mla-report", runs)
     if importlib.util.find_spec("onnxruntime"):
         expect(0, "0 errors", "mla-onnx", "check", model, "--spec", demo)
     else:
@@ -48,6 +53,8 @@ def main() -> None:
     expect(2, advice, "mla-mock", "racecar")
     expect(2, advice, "mla-learn", CONFIG, "--mock", "racecar-fixed")
     expect(2, advice, "mla-onnx", "export", next(CORPUS.rglob("*.pt")), "-o", "out.onnx")
+    expect(2, advice, "mla-sweep", CONFIG, "--mock", "racecar-fixed")
+    expect(2, advice, "mla-sweep", "--show")
     expect(0, "mlagents==1.1.0", "mla-setup", "--dry-run")
 
 

@@ -11,6 +11,7 @@ import sys
 from importlib import metadata
 
 from mla_toolkit.config.installation import Installation
+from mla_toolkit.dependencies import FOR_SWEEPS
 from mla_toolkit.installer.plan import plan_install
 
 PLATFORMS = {
@@ -53,6 +54,10 @@ def main(uv: str) -> None:
                 version = tuple(map(int, python.split(".")))
                 libraries = plan_install(Installation(None, version, name, {}))[0].requirements
                 found, route = resolve(uv, [*ours, *libraries], platform, python), "mla-setup"
+            held = [f"{name}=={found[name]}" for name in SHOWN if name in found]
+            resolve(
+                uv, [*ours, *held, *(line for _, line in FOR_SWEEPS.values())], platform, python
+            )
             shown = ", ".join(f"{key} {found[key]}" for key in SHOWN if key in found)
             print(f"{name:<13} {python:<8} {route:<12} {shown}", flush=True)
 

@@ -11,6 +11,8 @@ NEWEST_TESTED_PYTHON = (3, 14)
 OLDEST_TORCH = (2, 1, 1)
 # Export needs the TorchScript exporter, which torch has deprecated. Raise this once it is tested.
 TESTED_TORCH = "torch>=2.1.1,<2.17"
+# The extra `sweep`: each distribution's oldest release that will do, and how to ask for it.
+FOR_SWEEPS = {"optuna": ((5, 1), "optuna>=5.1,<6"), "psycopg": ((3, 2), "psycopg[binary]>=3.2")}
 RUN_SETUP = "Run: mla-setup"
 _OLD_RUNTIME_ADVICE = (
     "From 1.21 it needs a recent Visual C++ runtime. Install Microsoft's latest Visual C++"
@@ -28,7 +30,23 @@ def installed_version(distribution: str) -> str | None:
 
 
 def is_supported(version: str) -> bool:
-    return tuple(int(part) for part in re.findall(r"\d+", version)[:2]) >= SUPPORTED_MLAGENTS
+    return _release(version) >= SUPPORTED_MLAGENTS
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", version)[:2])
+
+
+def missing_for_sweeps() -> list[str]:
+    """The distributions of `FOR_SWEEPS` that are absent or too old."""
+    found = {name: _release(installed_version(name) or "") for name in FOR_SWEEPS}
+    return [name for name, (oldest, _) in FOR_SWEEPS.items() if found[name] < oldest]
+
+
+def require_for_sweeps(job: str, name: str) -> None:
+    if name in missing_for_sweeps():
+        oldest = ".".join(map(str, FOR_SWEEPS[name][0]))
+        raise ToolkitError(f"{job} needs {name} {oldest} or later.", RUN_SETUP)
 
 
 def require_envs(job: str) -> None:

@@ -1,9 +1,11 @@
 """What to install, given what is there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mla_toolkit.config.installation import Installation
 from mla_toolkit.dependencies import (
+    FOR_SWEEPS,
     NEWER_THAN_TESTED,
     OLDEST_TORCH,
     SUPPORTED_MLAGENTS,
@@ -68,6 +70,11 @@ def plan_additions(installed: Installation) -> list[Step]:
     held = [name for name in ("numpy", "protobuf") if name in installed.packages]
     pins = [f"{name}=={installed.version_text(name)}" for name in held]
     return [Step("onnxruntime", ("onnxruntime", *pins))]
+
+
+def plan_for_sweeps(missing: Iterable[str]) -> list[Step]:
+    """A step each, since a sweep on one machine can do without PostgreSQL's driver."""
+    return [Step(f"{name}, for mla-sweep", (FOR_SWEEPS[name][1],)) for name in missing]
 
 
 def envs_match(installed: Installation) -> bool:

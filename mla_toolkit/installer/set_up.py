@@ -6,10 +6,11 @@ import sysconfig
 from collections.abc import Callable, Sequence
 
 from mla_toolkit.config.installation import Installation, read_installation
+from mla_toolkit.dependencies import missing_for_sweeps
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings.commands import command
 from mla_toolkit.installer import plan, trials
-from mla_toolkit.installer.package_manager import find_package_manager
+from mla_toolkit.installer.package_manager import PackageManager, find_package_manager
 
 Say = Callable[[str], None]
 
@@ -22,19 +23,22 @@ def set_up(say: Say, dry_run: bool = False, force: bool = False) -> None:
     if _looks_complete(installed) and not (force or dry_run):
         failure = _self_test(say)
         if failure is None:
+            _equip_for_sweeps(say, dry_run)
             _say_ready(installed, say, changed=False)
             return
     steps = plan.plan_install(installed) if force else _needed_steps(installed, say)
     if steps:
         _install(steps, installed, say, dry_run)
     elif dry_run:
-        say("mlagents loads here, so there is nothing to install.")
+        say("mlagents loads here, so training needs nothing more.")
     if dry_run:
+        _equip_for_sweeps(say, dry_run)
         return
     if steps:
         failure = _self_test(say)
     if failure:
         raise _failed_self_test(failure, changed=bool(steps))
+    _equip_for_sweeps(say, dry_run)
     _say_ready(read_installation(), say, changed=True)
 
 
@@ -74,14 +78,31 @@ def _install(steps: Sequence[plan.Step], installed: Installation, say: Say, dry_
     torch = installed.version_text("torch")
     say(f"Keeping torch {torch}." if torch else plan.torch_download(installed.platform))
     for step in steps:
-        say(f"\n{'Would install' if dry_run else 'Installing'} {step.what}:")
-        say(f"  {command(*manager.install_command(step))}")
-        if dry_run or manager.install(step):
+        if _take_step(step, manager, say, dry_run):
             continue
         if not step.optional:
             raise manager.explain_failure(step)
         say("That failed. Training does not need it; for the wrappers, run that command again.")
     say("")
+
+
+def _equip_for_sweeps(say: Say, dry_run: bool) -> None:
+    """Training works without these, so no failure here is one of mla-setup."""
+    try:
+        for step in plan.plan_for_sweeps(missing_for_sweeps()):
+            manager = find_package_manager()
+            if not dry_run:
+                manager.require_changeable_environment()
+            if not _take_step(step, manager, say, dry_run):
+                say("That failed. Only mla-sweep needs it; for that, run the command again.")
+    except ToolkitError as error:
+        say(f"The packages for mla-sweep are left out. {error}")
+
+
+def _take_step(step: plan.Step, manager: PackageManager, say: Say, dry_run: bool) -> bool:
+    say(f"\n{'Would install' if dry_run else 'Installing'} {step.what}:")
+    say(f"  {command(*manager.install_command(step))}")
+    return dry_run or manager.install(step)
 
 
 def _failed_self_test(output: str, changed: bool) -> ToolkitError:

@@ -1,5 +1,7 @@
 """What mla-setup decides. CI runs the real installs, which need the package index."""
 
+import json
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -8,10 +10,13 @@ import pytest
 from packaging.requirements import Requirement
 
 from mla_toolkit.cli.setup import main
+from mla_toolkit.dependencies import FOR_SWEEPS
 from mla_toolkit.installer import plan, set_up, trials
 from mla_toolkit.installer.package_manager import PackageManager
+from tests.conftest import ROOT
 from tests.validate.test_install import CURRENT, PINNED, environment, mlagents
 
+PYPROJECT = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
 LIGHT = dict.fromkeys(PINNED) | {"numpy": "2.5.5", "onnxruntime": "1.32.0", "python": (3, 14, 0)}
 
 
@@ -19,7 +24,7 @@ LIGHT = dict.fromkeys(PINNED) | {"numpy": "2.5.5", "onnxruntime": "1.32.0", "pyt
 def run(monkeypatch, capsys):
     """mla-setup in an environment of these packages. Installs and trials are only noted."""
 
-    def run(*flags, loads=True, trains=True, failing=None, **changes):
+    def run(*flags, loads=True, trains=True, failing=None, for_sweeps=(), **changes):
         steps = []
 
         def install(self, step):
@@ -32,6 +37,7 @@ def run(monkeypatch, capsys):
 
         installed = environment(**{"onnxruntime": "1.23.2"} | changes)
         monkeypatch.setattr(set_up, "read_installation", lambda: installed)
+        monkeypatch.setattr(set_up, "missing_for_sweeps", lambda: for_sweeps)
         monkeypatch.setattr(set_up, "find_package_manager", PackageManager)
         monkeypatch.setattr(PackageManager, "install", install)
         monkeypatch.setattr(PackageManager, "require_changeable_environment", lambda self: None)
@@ -117,6 +123,16 @@ def test_a_failed_step_stops_it_unless_only_the_wrappers_need_it(run):
     assert done.code == 2 and "mlagents" not in done.names
     assert run(**LIGHT, failing="gym==0.26.2").code == 0
     assert "gym" not in run(**LIGHT, gym="0.25.2").names
+
+
+@pytest.mark.parametrize("changes", [{}, LIGHT])
+def test_the_extra_for_sweeps_is_added_and_its_failure_stops_nothing(run, changes):
+    extra = json.loads(re.search(r"(?m)^sweep = (.*\])", PYPROJECT)[1])
+    assert run(**changes, for_sweeps=FOR_SWEEPS).asked[-2:] == extra
+    done = run(**changes, for_sweeps=FOR_SWEEPS, failing=extra[0])
+    assert done.code == 0 and done.asked[-1] == extra[1] and "Only mla-sweep" in done.said
+    dry = run("--dry-run", **changes, for_sweeps=FOR_SWEEPS)
+    assert dry.asked == [] and extra[0] in dry.said
 
 
 def test_a_trial_reports_the_end_of_the_output_or_the_exit_code():

@@ -1,0 +1,174 @@
+"""Tuning, as `mla-sweep` does it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mla_toolkit import dependencies, files
+from mla_toolkit.api.learn import ConfigSource, print_report
+from mla_toolkit.config.durations import Duration, parse_duration
+from mla_toolkit.config.encoding import Encoding
+from mla_toolkit.config.overrides import Overrides
+from mla_toolkit.config.trainer_config import Config, Launch, parse_config
+from mla_toolkit.errors import ToolkitError
+from mla_toolkit.findings import Report
+from mla_toolkit.findings.commands import command
+from mla_toolkit.plain_text import one_line
+from mla_toolkit.sweeps.address import Address, is_address, parse_address
+from mla_toolkit.sweeps.outcome import Stop, SweepOutcome, leaderboard
+from mla_toolkit.sweeps.plan import USUAL_RUN_ID
+from mla_toolkit.sweeps.space import overrides_for
+from mla_toolkit.training.console import forgiving_output
+
+if TYPE_CHECKING:
+    from mla_toolkit.mock.scene import SceneSource
+    from mla_toolkit.sweeps.folder import SweepFolder
+    from mla_toolkit.sweeps.study import Study
+
+USUAL_HANG_TIME = "30m"
+
+
+def sweep(
+    config: ConfigSource,
+    flags: Mapping[str, Any] | None = None,
+    *,
+    vary: Sequence[str] | Mapping[str, str | Sequence[Any]] = (),
+    grid: bool = False,
+    trials: int | None = None,
+    max_time: Duration | None = None,
+    parallel: int = 1,
+    seeds: int | None = None,
+    trial_steps: int | None = None,
+    metric: str | None = None,
+    minimize: bool = False,
+    prune: bool = True,
+    storage: str | None = None,
+    heartbeat: Duration | None = None,
+    hang_time: Duration = USUAL_HANG_TIME,
+    mock: SceneSource | None = None,
+    editor: bool = False,
+    listen: str | None = None,
+    stock_sac: bool = False,
+    stock_ppo: bool = False,
+    overrides: Overrides = (),
+    strict: bool = False,
+    ignore: Collection[str] = (),
+    show: Callable[[Report], None] = print_report,
+    quiet: bool = False,
+) -> SweepOutcome:
+    """Search for better settings until the budget is spent or Ctrl-C, and write best.yaml.
+
+    `vary` is `["batch_size=256,1024"]`, or `{"batch_size": [256, 1024], "beta": "1e-4..1e-2:log"}`.
+    `flags` are those of `learn`; their `run_id`, `resume` and `force` are about the whole sweep.
+    The other arguments are the flags of mla-sweep. Raises `InvalidRun` if the config as written has
+    errors, and other `ToolkitError`s if the sweep cannot start or go on.
+    """
+    flags = dict(flags or {})
+    texts = (config, flags, vary, metric, mock, listen, overrides, ignore)
+    address = _address(storage, *texts, max_time, hang_time, heartbeat)
+    _require_counts(trials=(trials, 1), parallel=(parallel, 1), seeds=(seeds, 0))
+    _require_counts(trial_steps=(trial_steps, 1))
+    seconds = None if max_time is None else parse_duration(max_time)
+    patience = parse_duration(hang_time, "--hang-time")
+    beat = None if heartbeat is None else max(round(parse_duration(heartbeat, "--heartbeat")), 1)
+    dependencies.require_trainers("A sweep")
+    _require_packages(address)
+
+    from mla_toolkit.api import sweep_setup as setup
+    from mla_toolkit.sweeps import joining
+    from mla_toolkit.sweeps.progress import Progress
+    from mla_toolkit.sweeps.worker import Shift, Worker
+
+    resume, force = bool(flags.pop("resume", False)), bool(flags.pop("force", False))
+    trainer = setup.Trainer(mock, editor, listen, stock_sac, stock_ppo, strict, tuple(ignore))
+    with forgiving_output():
+        subject = setup.Subject(config, flags, trainer, overrides, trial_steps, show)
+        subject.require_room_for(parallel)
+        joining.require_permission(subject.folder, address, resume, force)
+        search = setup.Search(vary, grid, prune, metric, minimize, trials, seeds, beat)
+        axes = subject.axes(search)
+        if address:
+            joining.require_reachable(address)
+        recipe = subject.recipe(_say)
+        plan = subject.plan(search, axes, recipe)
+        typed = {k: v for k, v in {"trials": trials, "seeds": seeds}.items() if v is not None}
+        with joining.joined(
+            subject.folder, address, plan, typed, resume=resume, force=force, say=_say
+        ) as study:
+            with contextlib.closing(Progress(study, quiet, subject.in_editor)) as progress:
+                progress.announce(subject.folder, timed=seconds is not None)
+                shift = Shift(parallel, seconds, None if subject.in_editor else patience)
+                stop = Worker(study, recipe, shift, progress).run()
+            return _outcome(study, subject.folder, stop, subject.config, plan.learn_flags)
+
+
+def sweep_result(
+    run_id: str = USUAL_RUN_ID,
+    results_dir: str | os.PathLike[str] = "results",
+    *,
+    storage: str | None = None,
+) -> SweepOutcome:
+    """What a sweep has found so far, on any machine that reaches it. This writes best.yaml too."""
+    address = _address(storage, run_id, results_dir)
+    _require_packages(address)
+
+    from mla_toolkit.sweeps import joining, schedule
+    from mla_toolkit.sweeps.folder import SweepFolder
+
+    folder = SweepFolder(os.fspath(results_dir), run_id)
+    with joining.opened(folder, address) as study:
+        history, plan = study.refresh(), study.plan
+        folder.require_free_or_sweep()
+        folder.dedicate_to(plan.id)
+        done = schedule.is_done(plan, history, schedule.Clock(0, 0, None, 1))
+        config = parse_config(plan.config_text, "the sweep's config", Encoding(), Launch())
+        stop = Stop.DONE if done else Stop.UNFINISHED
+        return _outcome(study, folder, stop, config, plan.learn_flags)
+
+
+def _outcome(
+    study: Study, folder: SweepFolder, stop: Stop, config: Config, learn_flags: Sequence[str]
+) -> SweepOutcome:
+    from mla_toolkit.sweeps.importance import best_first, importances
+
+    plan, history = study.plan, study.history
+    board = leaderboard(plan, history)
+    shares = importances(plan, best_first(plan, history))
+    if not board:
+        return SweepOutcome(folder.path, stop, plan, history, board, shares, None, None)
+    best = config.with_overrides(overrides_for(board[0].trial.values))
+    files.write_text(folder.best_config, best.edited_text())
+    run = ["--run-id", f"{folder.run_id}-best"]
+    run += ["--results-dir", folder.results_dir] if folder.results_dir != "results" else []
+    train = command("mla-learn", folder.best_config, *run, *learn_flags)
+    return SweepOutcome(folder.path, stop, plan, history, board, shares, folder.best_config, train)
+
+
+def _address(storage: str | None, *other_arguments: object) -> Address | None:
+    if any(map(is_address, other_arguments)):
+        raise ToolkitError(
+            "A PostgreSQL URL was given outside --storage, where its password would be stored.",
+            "Write --storage in front of it, and put both before --env-args.",
+        )
+    return None if storage is None else parse_address(storage)
+
+
+def _require_counts(**counts: tuple[int | None, int]) -> None:
+    for name, (count, least) in counts.items():
+        if count is not None and not (isinstance(count, int) and count >= least):
+            flag = f"--{name.replace('_', '-')}"
+            raise ToolkitError(f"{flag} is {count!r:.60}.", f"Give a whole number from {least}.")
+
+
+def _require_packages(address: Address | None) -> None:
+    dependencies.require_for_sweeps("A sweep", "optuna")
+    if address:
+        dependencies.require_for_sweeps("--storage", "psycopg")
+
+
+def _say(text: str) -> None:
+    print(one_line(text), file=sys.stderr)

@@ -1,0 +1,90 @@
+"""A picture of a sweep: each trial's curve, the fresh seeds, and the score by each setting."""
+
+import os
+from typing import Any
+
+from mla_toolkit.plain_text import printable
+from mla_toolkit.runs.plot import save_figure
+from mla_toolkit.sweeps.history import AS_WRITTEN, Ending, Trial
+from mla_toolkit.sweeps.metric import POINTS
+from mla_toolkit.sweeps.outcome import SweepOutcome
+from mla_toolkit.sweeps.space import Axis, labels, value_text
+
+_COLUMNS = 3
+_COLOURS = {
+    "pruned": "lightgray",
+    "finished": "tab:blue",
+    "as written": "black",
+    "winner": "tab:red",
+}
+
+
+def draw(outcome: SweepOutcome, path: str | os.PathLike[str]) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure  # not pyplot, which would look for a screen
+
+    plan = outcome.plan
+    trials = [t for t in outcome.history.searched if t.ending in (Ending.FINISHED, Ending.PRUNED)]
+    kinds = {kind: [t for t in trials if _kind(outcome, t) == kind] for kind in _COLOURS}
+    rows = -(-(len(plan.axes) + 2) // _COLUMNS)
+    with rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
+        figure = Figure(figsize=(4 * _COLUMNS, 3 * rows), layout="constrained")
+        panels = [figure.add_subplot(rows, _COLUMNS, n + 1) for n in range(len(plan.axes) + 2)]
+        _curves(panels[0], kinds)
+        _fresh_seeds(panels[1], outcome)
+        for panel, axis in zip(panels[2:], plan.axes, strict=True):
+            _by_setting(panel, axis, kinds, outcome)
+        for panel in panels[::_COLUMNS]:
+            panel.set_ylabel(printable(str(plan.metric)))
+        save_figure(figure, path)
+
+
+def _kind(outcome: SweepOutcome, trial: Trial) -> str:
+    if trial.job == AS_WRITTEN:
+        return "as written"
+    if outcome.winner and trial.job == outcome.winner.trial.job:
+        return "winner"
+    return "finished" if trial.ending is Ending.FINISHED else "pruned"
+
+
+def _curves(panel: Any, kinds: dict[str, list[Trial]]) -> None:
+    for kind, trials in kinds.items():
+        for index, trial in enumerate(trials):
+            points = sorted(trial.curve)
+            shares, scores = [100 * p / POINTS for p in points], [trial.curve[p] for p in points]
+            panel.plot(shares, scores, color=_COLOURS[kind], label=None if index else kind)
+    panel.set(title="trials", xlabel="% of a trial's steps")
+    if any(kinds.values()):
+        panel.legend(fontsize="small")
+
+
+def _fresh_seeds(panel: Any, outcome: SweepOutcome) -> None:
+    rerun = [each for each in outcome.leaderboard if each.fresh_scores]
+    for place, each in enumerate(rerun):
+        colour = _COLOURS[_kind(outcome, each.trial)]
+        panel.plot([place] * len(each.fresh_scores), each.fresh_scores, "o", color=colour)
+        panel.plot([place - 0.25, place + 0.25], [each.mean] * 2, color=colour)
+    names = ["as written" if each.as_written else each.trial.name for each in rerun]
+    panel.set_xticks(range(len(rerun)), names)
+    panel.set_title("fresh seeds" if rerun else "no reruns yet")
+
+
+def _by_setting(
+    panel: Any, axis: Axis, kinds: dict[str, list[Trial]], outcome: SweepOutcome
+) -> None:
+    """A pruned trial has the score at which it was stopped."""
+    for kind, trials in kinds.items():
+        pairs = [((t.values or outcome.plan.as_written)[axis.key], t.score) for t in trials]
+        pairs = [(value, score) for value, score in pairs if axis.holds(value)]
+        places = [axis.choices.index(value) if axis.choices else value for value, _ in pairs]
+        panel.scatter(places, [score for _, score in pairs], s=18, color=_COLOURS[kind])
+    if axis.choices:
+        names = [printable(value_text(choice)) for choice in axis.choices]
+        panel.set_xticks(range(len(names)), names)
+    elif axis.log:
+        panel.set(xscale="log", xlim=(axis.low / 1.2, axis.high * 1.2))
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.xaxis.set_minor_formatter("{x:g}" if axis.high < 10 * axis.low else "")
+    title = printable(labels(outcome.plan.axes)[axis.key])
+    share = outcome.importance.get(axis.key)
+    panel.set_title(title if share is None else f"{title} ({share:.0%})")
