@@ -11,8 +11,11 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "api.fix": ["fix_config"],
+    "api.init": ["init_config", "NewConfig"],
     "api.learn": ["learn", "InvalidRun"],
-    "api.onnx": ["check_model", "export_model", "repair_model", "evaluate_model"],
+    "api.onnx": ["check_model", "export_model", "repair_model", "evaluate_model", "pick_model"],
+    "api.report": ["report_runs"],
+    "api.sweep": ["sweep", "sweep_result"],
     "api.validate": ["validate"],
     "errors": ["ToolkitError"],
     "findings": ["Finding", "Report", "Severity"],
@@ -24,7 +27,8 @@ _EXPORTS = {
     "models.policy": ["OnnxPolicy"],
     "sources": ["Source", "SourceRequest", "open_environment", "read_source"],
     "specs": ["Behavior", "BehaviorSpec", "ObservationSpec"],
-    "training.outcome": ["RunOutcome"],
+    "sweeps.outcome": ["SweepOutcome"],
+    "training.outcome": ["RunOutcome", "StopReason", "Summary"],
 }
 __all__ = sorted(name for names in _EXPORTS.values() for name in names)  # noqa: PLE0605
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from mla_toolkit.unity.live.connection import Connection
     from mla_toolkit.unity.live.link import Link
+    from mla_toolkit.unity.live.parameters import Sampler
     from mla_toolkit.unity.live.probe_facts import Probe
     from mla_toolkit.unity.project.reader import Project
 
@@ -115,13 +116,21 @@ def read_source(request: SourceRequest) -> Source:
 
 @contextlib.contextmanager
 def open_environment(
-    request: SourceRequest, time_scale: float = 20.0, upright_images: bool = False
+    request: SourceRequest,
+    time_scale: float = 20.0,
+    upright_images: bool = False,
+    parameters: Mapping[str, float | Sampler] | None = None,
 ) -> Iterator[Connection]:
-    """A live source, ready for its first reset. Leaving the block ends the player."""
+    """A live source, ready for its first reset. Leaving the block ends the player.
+
+    `parameters` are environment parameters, which that reset sends.
+    """
     with _live_link(request) as link:
         from mla_toolkit.unity.live.connection import Connection
+        from mla_toolkit.unity.live.parameters import parameter_channel
 
-        with Connection(link, request.seed, upright_images=upright_images) as connection:
+        channels = [parameter_channel(parameters or {}, request.seed)]
+        with Connection(link, request.seed, channels, upright_images=upright_images) as connection:
             connection.set_time_scale(time_scale)
             yield connection
 

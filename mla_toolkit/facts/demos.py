@@ -58,10 +58,10 @@ def read_demos(config: Config, path: str) -> DemoFiles:
     path = os.path.join(location.found_from or "", path)
     folder, _, names = next(os.walk(path), ("", [], [path]))
     files = [os.path.join(folder, name) for name in sorted(names) if name.endswith(".demo")]
-    return DemoFiles(location, tuple(map(_read, files)))
+    return DemoFiles(location, tuple(map(summarize_demo, files)))
 
 
-def _read(path: str) -> DemoSummary | ToolkitError:
+def summarize_demo(path: str) -> DemoSummary | ToolkitError:
     from mla_toolkit.unity.demo import DemoError, read_demo  # most configs name no demo
 
     try:

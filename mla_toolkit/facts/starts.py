@@ -28,6 +28,7 @@ class StoredPolicy(NamedTuple):
     architecture: Architecture
     step: int | None
     trained_by_sac: bool
+    has_normalized_critics: bool = False  # which only hardened SAC can go on with
 
 
 def has_own_init_path(config: Config, trainer: Setting) -> bool:
@@ -75,7 +76,8 @@ def _read(path: Path) -> StoredPolicy | ToolkitError:
         return StoredPolicy(
             architecture.read_architecture(checkpoint[loading.POLICY], str(path)),
             loading.checkpoint_step(checkpoint),
-            "Optimizer:q_network" in checkpoint,
+            loading.STOCK_CRITICS in checkpoint or loading.NORMALIZED_CRITICS in checkpoint,
+            loading.NORMALIZED_CRITICS in checkpoint,
         )
     except ToolkitError as error:
         return error

@@ -15,7 +15,7 @@ from mla_toolkit.findings import Rule
 _INTRODUCTION = """\
 # Rules
 
-Every finding of `mla-validate`, `mla-learn` and `mla-onnx check` names one of these rules.
+Every finding of every command names one of these rules.
 `mla-validate --explain RULE` prints the same text, and `--ignore RULE` silences a rule. The
 severity is the usual one; a rule's text says when it has another. "Stock" means mlagents as
 Unity ships it, run by `mlagents-learn`.

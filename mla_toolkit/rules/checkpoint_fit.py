@@ -114,6 +114,8 @@ def _changed_settings(trainer: Setting, stored: StoredPolicy, resumes: bool) -> 
     if resumes and not had.continuous and stored.trained_by_sac != is_sac:
         was = "SAC" if stored.trained_by_sac else "PPO or POCA"
         found["trainer_type"] = [f"it was trained by {was}, not by {kind}"]
+    elif resumes and stored.has_normalized_critics and kind == "sac":
+        found["trainer_type"] = ["it was trained by hardened_sac, whose critics sac does not have"]
     return {key: "; ".join(texts) for key, texts in found.items() if texts}
 
 

@@ -18,6 +18,7 @@ from mla_toolkit.rules.config import (
     run,
     text,
     trainer_types,
+    typical,
     values,
 )
 from mla_toolkit.rules.silencing import check_comments, without_silenced
@@ -118,6 +119,7 @@ def _config_verdicts(facts: Facts) -> Iterator[Verdict]:
         yield from conflicts.check_refused_conflicts(trainer)
     for trainer in config.trainers:
         yield from _trainer_verdicts(facts, trainer)
+    yield from typical.check_typical(config)
     yield from parameters.check_parameters(config)
     if not facts.source_follows:  # which tells better what lessons can wait for
         yield from _lessons(config, None)

@@ -84,6 +84,12 @@ def check_demos_fit(facts: Facts, trainer: Setting, behavior: Behavior) -> Itera
             )
 
 
+def can_be_cloned(demo: DemoSummary, behavior: Behavior) -> bool:
+    """Whether cloning from it would raise no finding, under either training command."""
+    is_sound = demo.finished and demo.steps > 1 and not (demo.beyond_one or _invalid_actions(demo))
+    return is_sound and not (_has_old_pngs(demo) or _differences(demo.behavior.spec, behavior))
+
+
 def _contents(facts: Facts, trainer: Setting, path: str) -> Iterator[_Fault]:
     files, first, steps = facts.demos[path], None, 0
     if not files.demos:
@@ -144,9 +150,12 @@ def _fault(
 
 def _has_unreadable_images(facts: Facts, demo: DemoSummary) -> bool:
     before_1_0 = (facts.installed.version("mlagents") or (1,)) < (1,)
+    return _has_old_pngs(demo) and not (facts.config.launch.by_mla_learn or before_1_0)
+
+
+def _has_old_pngs(demo: DemoSummary) -> bool:
     sensors = demo.behavior.spec.observations
-    from_2_x = any(sensor.channels_last and sensor.compressed for sensor in sensors)
-    return from_2_x and not (facts.config.launch.by_mla_learn or before_1_0)
+    return any(sensor.channels_last and sensor.compressed for sensor in sensors)
 
 
 def _invalid_actions(demo: DemoSummary) -> tuple[str, str] | None:

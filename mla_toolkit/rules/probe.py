@@ -67,7 +67,8 @@ MEANINGLESS_ELO = Rule(
     "Elo takes a positive last reward for a win, a negative one for a loss and 0 for a draw. If a"
     " step penalty makes it negative for both teams, Elo falls however well they play. Training"
     f" itself is not harmed. The probe judges once it has seen {FEWEST_RESULTS} results, of both"
-    " teams; interrupted episodes have none.",
+    " teams; interrupted episodes have none. mla-report raises it for a run whose Elo never moved"
+    " or only fell, or in which mla-learn saw the same result for both teams.",
 )
 
 

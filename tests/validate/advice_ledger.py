@@ -73,13 +73,17 @@ FIXED_IN_UNITY = {
 
 # Their fix is a command or an edit, which this test file follows.
 FOLLOWED_IN = {
+    "far-from-typical": "validate/test_typical.py",
     "replicator-overridden": "project/test_settings.py",
 }
 
 
+_FOLLOW_THEIR_OWN = ("onnx", "install", "history")
+
+
 def of_models_and_installs():
-    """The tests of mla-onnx and of the install follow their own advice."""
+    """The tests of mla-onnx, mla-report and the install follow their own advice."""
     modules = pkgutil.walk_packages(rules.__path__, f"{rules.__name__}.")
-    theirs = [m.name for m in modules if m.name.split(".")[2].startswith(("onnx", "install"))]
+    theirs = [m.name for m in modules if m.name.split(".")[2].startswith(_FOLLOW_THEIR_OWN)]
     values = (value for name in theirs for value in vars(importlib.import_module(name)).values())
     return {value.name for value in values if isinstance(value, Rule)}

@@ -15,6 +15,7 @@ from mla_toolkit.rules import checks
 from mla_toolkit.specs import Behavior, BehaviorSpec, ObservationSpec
 
 VECTOR = ObservationSpec("Vector", (4,))
+TINY_ON_PURPOSE = {"far-from-typical"}  # tests keep their networks and batches small
 
 
 def write(config, name="config.yaml"):
@@ -40,11 +41,12 @@ def findings(config, *behaviors, flags=None, **launch):
     reports = [checks.check_config(facts)]
     if behaviors:
         reports.append(checks.check_behaviors(facts, {b.name: b for b in behaviors}))
-    return list(merge(reports).findings)
+    return list(merge(reports).without(TINY_ON_PURPOSE).findings)
 
 
 def config_findings(path, **launch):
-    return checks.check_config(gather_facts(load_config(path, **launch))).findings
+    report = checks.check_config(gather_facts(load_config(path, **launch)))
+    return report.without(TINY_ON_PURPOSE).findings
 
 
 def verdict(*args, **kwargs):

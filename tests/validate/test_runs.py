@@ -128,6 +128,19 @@ def test_starting_from_a_real_checkpoint(checkpoint, config, agent, flags, expec
 
 
 @pytest.mark.parametrize(
+    ("normalized", "trainer", "expected"),
+    [(True, "sac", ["error checkpoint-mismatch"]), (True, "hardened_sac", []), (False, "sac", [])],
+)
+def test_only_hardened_sac_resumes_normalized_critics(normalized, trainer, expected):
+    from mla_toolkit import learn
+
+    config = tiny("hardened_sac", max_steps=10)
+    overrides = {"normalized_critics": normalized}
+    learn(config, {"run_id": "old"}, mock=spec_of(continuous=2, agents=1), overrides=overrides)
+    assert verdict(tiny(trainer, max_steps=600), flags=RESUME) == expected
+
+
+@pytest.mark.parametrize(
     ("network", "continuous", "crashes"),
     [({"hidden_units": 16}, 2, True), ({}, 3, True), ({"num_layers": 2}, 2, False)],
 )

@@ -146,12 +146,14 @@ def test_damaged_settings(text):
     assert_agrees_with_stock(text)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(damaged_texts())
 def test_damaged_text(text):
     assert_agrees_with_stock(text)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(damaged_texts())
 def test_fixing_leaves_nothing_to_fix(text):

@@ -7,6 +7,7 @@ from mla_toolkit.config.trainer_config import ON_POLICY_TRAINERS, SAC_TRAINERS
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.rules.behavior.subject import Subject
 from mla_toolkit.rules.config.wording import USE_HARDENED_SAC
+from mla_toolkit.specs import BehaviorSpec
 
 BUFFER_MEMORY = Rule(
     "buffer-exceeds-memory",
@@ -23,14 +24,13 @@ _FLOAT = 4
 _GB = 1024**3
 
 
-def bytes_per_step(subject: Subject, compact: bool) -> int:
-    spec = subject.behavior.spec
+def bytes_per_step(spec: BehaviorSpec, compact: bool, memory_size: int = 0) -> int:
     observed = sum(
         math.prod(sensor.shape)
         * (1 if compact and _is_8_bit(sensor.compressed, sensor.shape) else _FLOAT)
         for sensor in spec.observations
     )
-    memories = 2 * (subject.trainer["network_settings.memory.memory_size"] or 0)
+    memories = 2 * memory_size
     rest = _FLOAT * (spec.continuous + len(spec.branches) + memories + 1) + sum(spec.branches)
     return observed + rest + (0 if compact else _STOCK_OVERHEAD)
 
@@ -46,7 +46,9 @@ def check_memory(subject: Subject, memory: int) -> Iterator[Finding]:
         return
     if kind not in (*SAC_TRAINERS, *ON_POLICY_TRAINERS):
         return
-    each = bytes_per_step(subject, kind in SAC_TRAINERS and not subject.trains_with_stock_sac)
+    spec, remembered = subject.behavior.spec, trainer["network_settings.memory.memory_size"] or 0
+    is_compact = kind in SAC_TRAINERS and not subject.trains_with_stock_sac
+    each = bytes_per_step(spec, is_compact, remembered)
     needed = min(buffer, steps, 10**18) * each
     if needed < 0.8 * memory:
         return
@@ -54,7 +56,7 @@ def check_memory(subject: Subject, memory: int) -> Iterator[Finding]:
     fix = f"Set `buffer_size: {fitting}`, or shrink the observations."
     if fitting < (trainer["hyperparameters.batch_size"] or 0):
         fix = f"Shrink the observations: only about {fitting:,} steps fit, less than one batch."
-    compact = min(buffer, steps, 10**18) * bytes_per_step(subject, compact=True)
+    compact = min(buffer, steps, 10**18) * bytes_per_step(spec, True, remembered)
     if subject.trains_with_stock_sac and compact < 0.8 * memory:
         fix += f" Or {USE_HARDENED_SAC}, which needs {compact / _GB:,.1f} GB."
     certain = needed > 2 * memory and not subject.behavior.unknown_observations

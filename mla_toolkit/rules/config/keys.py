@@ -10,7 +10,7 @@ from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit, Finding, Rule, Severity
 from mla_toolkit.rules.config.old_formats import old_section
 from mla_toolkit.rules.config.placement import already_set, where_it_belongs
-from mla_toolkit.rules.config.wording import as_given, label, listed, rewrite, shorten
+from mla_toolkit.rules.config.wording import as_given, label, listed, rewrite, shorten, whereabouts
 
 UNKNOWN_KEY = Rule(
     "unknown-key",
@@ -148,7 +148,7 @@ def _instead_of_use_recurrent(config: Config, section: Setting, node: Node) -> s
     sizes = {key: shorten(strays[key].text) for key in _OLD_MEMORY_KEYS if key in strays}
     fix = f"Remove {listed(['use_recurrent', *sizes])}."
     if memory and memory.place:
-        fix += f" The memory section on line {memory.place.line} is what turns memory on."
+        fix += f" The memory section {whereabouts(memory.place)} is what turns memory on."
         return fix if node.value else f"{fix} To train without memory, remove that too."
     if not node.value:
         return f"{fix} Memory is off unless network_settings has a memory section."

@@ -36,6 +36,8 @@ def where_it_belongs(config: Config, section: Setting, key: str, node: Node) -> 
 
 def already_set(key: str, written: Node, stray: Node) -> str:
     line = written.key_place.line
+    if line is None:
+        return f"Remove it: {written.key_place} sets {key} already."
     if repr(written.data) == repr(stray.data):
         return f"Remove it: line {line} sets the same {key} already."
     if isinstance(stray.value, dict):

@@ -6,7 +6,7 @@ from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.rules.config.values import IGNORED_SETTING, WRONG_TYPE
-from mla_toolkit.rules.config.wording import listed
+from mla_toolkit.rules.config.wording import listed, whereabouts
 
 NO_REWARD_SIGNALS = Rule(
     "no-reward-signals",
@@ -103,7 +103,7 @@ def _network_of_extrinsic(trainer: Setting, network: Setting) -> Iterator[Findin
     if written := trainer.node.get("network_settings"):
         fix = (
             f"Remove this section. To change the behavior's network, set {listed(lost)} in the"
-            f" network_settings on line {written.key_place.line}."
+            f" network_settings {whereabouts(written.key_place)}."
         )
     message = f"The extrinsic reward has no network, so mlagents ignores {listed(lost)} here."
     if not lost:

@@ -118,7 +118,7 @@ def _shared_anchor(config: Config, trainer: Setting) -> Iterator[Finding]:
         if earlier is trainer:
             return
         theirs = earlier.find("hyperparameters")
-        shared = theirs and theirs.given and theirs.node.start == own.node.start
+        shared = theirs and theirs.given and own.node.end and theirs.node.start == own.node.start
         if shared and earlier["trainer_type"] in ON_POLICY_TRAINERS:
             yield INHERITED_HYPERPARAMETERS.finding(
                 f"{trainer.key} shares its hyperparameters with {earlier.key}. mlagents adds"

@@ -9,6 +9,7 @@ from mla_toolkit.config.flags import FLAGS
 from mla_toolkit.config.settings import Setting
 from mla_toolkit.config.trainer_config import Config
 from mla_toolkit.findings import Edit
+from mla_toolkit.places import Place
 
 USE_HARDENED_SAC = "set `trainer_type: hardened_sac`, or train with mla-learn"
 _LONGEST_QUOTE = 60
@@ -38,6 +39,11 @@ def listed(items: Iterable[object], joiner: str = "and") -> str:
 def yaml_text(text: str) -> str:
     """As it must be written for YAML to read that text: in quotes only if it needs them."""
     return yaml.safe_dump([text], default_flow_style=True, allow_unicode=True, width=10**6)[1:-2]
+
+
+def whereabouts(place: Place) -> str:
+    """Such as "on line 4", or "in --set KEY=VALUE" for a setting that is not in the file."""
+    return f"on line {place.line}" if place.line else f"in {place}"
 
 
 def as_given(setting: Setting) -> str:

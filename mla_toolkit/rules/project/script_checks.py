@@ -176,7 +176,7 @@ def _for_each_kind(project: Project, agents: Iterable[Agent], check: _AgentCheck
         if not agent.script.parses:
             yield f"The script {agent.script_name}, as its C# does not parse."
             continue
-        saved, period = SavedValues(agent), script_flow.decision_period(agent)
+        saved, period = SavedValues(agent), agent.decision_period
         alike = checked[agent.name, agent.script, agent.spec, period, tuple(saved.classes.items())]
         if not any(map(saved.answers_like, alike)):
             alike.append(saved)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from mla_toolkit.findings import Finding, Rule, Severity
 from mla_toolkit.plain_text import counted
-from mla_toolkit.unity.project import guids
 from mla_toolkit.unity.project.agent import Agent
 from mla_toolkit.unity.project.project import Project, SceneOrPrefab
 from mla_toolkit.unity.scripts import decisions, lifecycle
@@ -64,7 +63,8 @@ ENDLESS_EPISODE = Rule(
     "Max Step is 0, and nothing ends an episode.",
     "The agent is never reset, and the trainer reports 'No episode was completed since last"
     " summary' instead of a reward. The rule is silent if a script may end, interrupt, disable or"
-    " destroy the agent, or loads a scene.",
+    " destroy the agent, or loads a scene."
+    " mla-report raises it for a run in which no episode ended in 5,000 steps of the game.",
 )
 
 _REENTERED = {"OnEpisodeBegin": RECURSIVE_EPISODE, "CollectObservations": RECURSIVE_OBSERVATION}
@@ -109,18 +109,8 @@ def check_decisions(project: Project, unity_file: SceneOrPrefab, name: str) -> I
     )
 
 
-def decision_period(agent: Agent) -> int | None:
-    """Of the package's own Decision Requester, if the agent has one."""
-    for component, _ in agent.attached:
-        is_own = component.game_object == agent.parameters.game_object
-        if is_own and component.script_guid == guids.DECISION_REQUESTER:
-            period = component.text("DecisionPeriod", default="5")
-            return int(period) if re.fullmatch(r"[0-9]{1,9}", period) else None
-    return None
-
-
 def check_pace(agent: Agent, script: Script) -> Iterator[Finding]:
-    period = decision_period(agent)
+    period = agent.decision_period
     if not period or not script.cls.has(decisions.REQUEST):
         return
     if script.codebase.containing(r"DecisionRequester\b(?!\s*\))"):  # code may change or remove it

@@ -94,6 +94,8 @@ class BehaviorFacts:
     mean_group_return: float | None = None  # over the episodes of groups
     results: Results = field(default_factory=Results)
     aborted_steps: Trouble = field(default_factory=Trouble)
+    shortest_episode: int | None = None  # in decisions, of those that ended
+    longest_episode: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return {

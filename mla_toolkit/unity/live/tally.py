@@ -115,6 +115,7 @@ class BehaviorTally:
         self._agents: set[int] = set()
         self._playing: set[int] = set()  # agents that have decided in their current episode
         self._decisions = self._episodes = self._interrupted = 0
+        self._lengths: set[int] = set()
         self._returns, self._group_returns, self._results = _Mean(), _Mean(), Results()
         self.sample = _Sample(sum(math.prod(sensor.shape) for sensor in sensors), rng)
 
@@ -130,6 +131,7 @@ class BehaviorTally:
             self._group_returns.add(group.reward)
         for episode in news.ended:
             self._returns.add(episode.reward)
+            self._lengths.add(episode.decisions)
             if episode.agent not in interrupted and (not episode.group or episode.group.ended):
                 self._results.wins += episode.last_reward > 0
                 self._results.losses += episode.last_reward < 0
@@ -163,6 +165,8 @@ class BehaviorTally:
             mean_group_return=self._group_returns.value,
             results=self._results,
             aborted_steps=aborted_steps,
+            shortest_episode=min(self._lengths, default=None),
+            longest_episode=max(self._lengths, default=None),
         )
 
     def _add_rewards(self, infos: Infos, step: int) -> None:

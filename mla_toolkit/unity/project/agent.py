@@ -1,5 +1,6 @@
 """One agent as a scene or prefab sets it up."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from mla_toolkit.places import Place
 from mla_toolkit.specs import Behavior, BehaviorSpec
+from mla_toolkit.unity.project import guids
 from mla_toolkit.unity.project.code_effects import CodeEffects
 from mla_toolkit.unity.project.objects import Object
 from mla_toolkit.unity.project.sensors import Sensor
@@ -118,6 +120,16 @@ class Agent:
         if self.trains and not self.is_default:
             told.append(f"{self.effects.training} sets '{self.owner}' to Behavior Type Default")
         return tuple(told)
+
+    @property
+    def decision_period(self) -> int | None:
+        """Of the package's own Decision Requester, if the agent has one."""
+        for component, _ in self.attached:
+            is_own = component.game_object == self.parameters.game_object
+            if is_own and component.script_guid == guids.DECISION_REQUESTER:
+                period = component.text("DecisionPeriod", default="5")
+                return int(period) if re.fullmatch(r"[0-9]{1,9}", period) else None
+        return None
 
     @property
     def place(self) -> Place:

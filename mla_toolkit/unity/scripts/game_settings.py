@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 from mla_toolkit.unity.scripts import syntax
+from mla_toolkit.unity.scripts.arithmetic import Constant
 from mla_toolkit.unity.scripts.calls import (
     AGENT_CALLBACKS,
     FRAME_MESSAGES,
@@ -16,6 +18,7 @@ from mla_toolkit.unity.scripts.calls import (
 from mla_toolkit.unity.scripts.codebase import Codebase
 from mla_toolkit.unity.scripts.constants import constant
 from mla_toolkit.unity.scripts.frame import Frame, Script
+from mla_toolkit.unity.scripts.source import ScriptFile
 from mla_toolkit.unity.scripts.syntax import kind_of, part, text
 from mla_toolkit.unity.scripts.tree import Node
 
@@ -38,11 +41,16 @@ def time_scale_writes(script: Script) -> Iterator[tuple[Reached, bool]]:
 
 
 def _speeds_up(frame: Frame, value: Node | None) -> bool:
-    """For an Inspector field, its default shows what it is for."""
-    field = frame.field(value) if value else None
-    scale = constant(frame.script.frame(field.member), field.initializer) if field else None
-    scale = constant(frame, value) or scale
+    scale = _as_written(frame, value)
     return isinstance(scale, int | float) and scale > 1
+
+
+def _as_written(frame: Frame, value: Node | None) -> Constant | None:
+    """A constant, or else the initializer of a field, which the Inspector may have changed."""
+    if (known := constant(frame, value)) is not None:
+        return known
+    field = frame.field(value) if value else None
+    return constant(frame.script.frame(field.member), field.initializer) if field else None
 
 
 def _sets_own_value(frame: Frame, assignment: Node) -> bool:
@@ -58,22 +66,37 @@ def parameters_read(codebase: Codebase) -> set[str] | None:
     """The environment parameters that scripts ask for. None where a name is computed."""
     names: set[str] = set()
     for source in codebase.containing(*(rf"{name}\b(?!\s*<)" for name in _PARAMETER_READERS)):
-        calls = 0
-        for declared in codebase.types_in(source):
-            cls = codebase.class_of(declared)
-            if cls is None:
-                continue
+        keys = [constant(frame, key) for frame, key, _ in _reads(codebase, source)]
+        if not all(isinstance(key, str) for key in keys):
+            return None
+        if not source.parses or len(keys) < source.code.count("GetWithDefault"):
+            return None
+        names.update(map(str, keys))
+    return names
+
+
+def parameter_defaults(
+    codebase: Codebase, sources: Iterable[ScriptFile]
+) -> dict[str, float | None]:
+    """Each parameter that these scripts name, with its default where the code shows one."""
+    defaults: dict[str, float | None] = {}
+    for frame, key, fallback in (each for source in sources for each in _reads(codebase, source)):
+        if isinstance(name := constant(frame, key), str) and defaults.get(name) is None:
+            value = _as_written(frame, fallback)
+            is_number = isinstance(value, int | float) and math.isfinite(value)
+            defaults[name] = float(f"{value:.6g}") if is_number else None
+    return dict(sorted(defaults.items()))
+
+
+def _reads(codebase: Codebase, source: ScriptFile) -> Iterator[tuple[Frame, Node, Node]]:
+    """The two arguments of each call that reads a parameter."""
+    for declared in codebase.types_in(source):
+        if cls := codebase.class_of(declared):
             script = Script(codebase, cls)
             for member in declared.code:
-                frame = script.frame(member)
-                keys = [constant(frame, syntax.arguments(c)[0]) for c in _readers(member.node)]
-                if not all(isinstance(key, str) for key in keys):
-                    return None
-                names.update(map(str, keys))
-                calls += len(keys)
-        if not source.parses or calls < source.code.count("GetWithDefault"):
-            return None
-    return names
+                for call in _readers(member.node):
+                    key, second = syntax.arguments(call)
+                    yield script.frame(member), key, second
 
 
 def _readers(member: Node) -> Iterator[Node]:
