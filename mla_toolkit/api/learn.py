@@ -186,8 +186,29 @@ def _load(path: ConfigSource | None, launch: Launch) -> Config:
     return read_config(path, launch)
 
 
+class Barrier:
+    """Shows each finding once, and raises `InvalidRun` at errors, or with `strict` at warnings."""
+
+    def __init__(
+        self, ignored: Collection[str], strict: bool, show: Callable[[Report], None]
+    ) -> None:
+        self._ignored = ignored
+        self._strict = strict
+        self._show = show
+        self._shown: set[Finding] = set()
+
+    def judge(self, report: Report) -> None:
+        new = tuple(f for f in report.without(self._ignored).findings if f not in self._shown)
+        self._shown.update(new)
+        report = replace(report, findings=new, unchecked=())
+        if new:
+            self._show(report)
+        if report.exit_code(self._strict):
+            raise InvalidRun(report)
+
+
 class _Gate:
-    """Shows each finding once. With `validate`, it checks the run and stops it at errors."""
+    """Shows a run's findings. With `validate`, it checks the run and stops it at errors."""
 
     def __init__(
         self,
@@ -200,15 +221,14 @@ class _Gate:
         self._config = config
         self._facts = gather_facts(config) if validate else None
         self._ignored = ignored
-        self._strict = strict
         self._show = show
-        self._shown: set[Finding] = set()
+        self._barrier = Barrier(ignored, strict, show)
         if self._facts:
-            self._judge(check_before_run(self._facts))
+            self._barrier.judge(check_before_run(self._facts))
 
     def check_behaviors(self, behaviors: list[Behavior], package_version: str) -> None:
         if self._facts:
-            self._judge(check_new_behaviors(self._facts, behaviors, package_version))
+            self._barrier.judge(check_new_behaviors(self._facts, behaviors, package_version))
 
     def warn(self, findings: Iterable[Finding]) -> None:
         if wanted := self._wanted(findings):
@@ -227,12 +247,3 @@ class _Gate:
     def _wanted(self, findings: Iterable[Finding]) -> tuple[Finding, ...]:
         report = Report(tuple(findings)).without(self._ignored)
         return without_silenced(self._config, report).findings
-
-    def _judge(self, report: Report) -> None:
-        new = tuple(f for f in report.without(self._ignored).findings if f not in self._shown)
-        self._shown.update(new)
-        report = replace(report, findings=new, unchecked=())
-        if new:
-            self._show(report)
-        if report.exit_code(self._strict):
-            raise InvalidRun(report)

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mla_toolkit.api.learn import ConfigSource, InvalidRun, learn, with_environment
+from mla_toolkit.api.learn import Barrier, ConfigSource, learn, with_environment
 from mla_toolkit.config.flags import FLAGS
 from mla_toolkit.config.installation import read_installation
 from mla_toolkit.config.overrides import Override, Overrides, as_overrides, spelled
 from mla_toolkit.config.trainer_config import Config, Launch, read_config
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.facts import gather_facts
-from mla_toolkit.findings import Finding, Report
+from mla_toolkit.findings import Report
 from mla_toolkit.rules.catalog import known_rules
 from mla_toolkit.rules.checks import check_before_run
 from mla_toolkit.sources import Source, SourceRequest, read_source
@@ -81,9 +81,9 @@ class Subject:
         trial_steps: int | None,
         show: Callable[[Report], None],
     ) -> None:
-        self._flags, self._trainer, self._show = flags, trainer, show
-        self._shown: set[Finding] = set()
+        self._flags, self._trainer = flags, trainer
         self._ignored = known_rules(trainer.ignore)
+        self._barrier = Barrier(self._ignored, trainer.strict, show)
         self._installed = read_installation()
         simulated = trainer.mock is not None
         launch = Launch(
@@ -118,13 +118,7 @@ class Subject:
         )
 
     def _judge(self, report: Report) -> None:
-        new = tuple(f for f in report.without(self._ignored).findings if f not in self._shown)
-        self._shown.update(new)
-        report = Report(new)
-        if new:
-            self._show(report)
-        if report.exit_code(self._trainer.strict):
-            raise InvalidRun(report)
+        self._barrier.judge(Report(report.findings))  # without the behaviors' tables
 
     def require_room_for(self, parallel: int) -> None:
         if self.in_editor and parallel > 1:
