@@ -198,7 +198,7 @@ def _swept(args: argparse.Namespace, show: Callable[[Report], None]) -> SweepOut
 
 
 def _write(outcome: SweepOutcome, args: argparse.Namespace, findings: list[Finding]) -> None:
-    from mla_toolkit.sweeps import plot, text
+    from mla_toolkit.sweeps import text
 
     if args.format == "json":
         listed = [finding.as_dict() for finding in findings]
@@ -206,6 +206,8 @@ def _write(outcome: SweepOutcome, args: argparse.Namespace, findings: list[Findi
     else:
         write_results(text.tables(outcome), text.paragraphs(outcome), sys.stdout)
     if args.plot is not None:
+        from mla_toolkit.sweeps import plot
+
         plot.draw(outcome, args.plot)
 
 

@@ -56,6 +56,10 @@ def draw(subjects: Sequence[Subject], path: str | os.PathLike[str]) -> None:
         part.suptitle(printable(title), parse_math=False)
         for index, paint in enumerate(painters):
             paint(part.add_subplot(height, min(len(painters), _COLUMNS), index + 1))
+    save_figure(figure, path)
+
+
+def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
     picture = io.BytesIO()
     figure.savefig(picture, format=Path(path).suffix.lower()[1:], dpi=100)
     files.write_bytes(path, picture.getvalue())

@@ -1,14 +1,12 @@
 """A picture of runs' curves, with a band for the spread among seeds."""
 
-import io
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mla_toolkit import files
+from mla_toolkit.models.plot import save_figure
 from mla_toolkit.plain_text import counted, one_line
 from mla_toolkit.runs import tags
 from mla_toolkit.runs.curves import Curve
@@ -29,19 +27,12 @@ _PANELS = {
 def draw_runs(by_behavior: Mapping[str, Sequence[Pool]], path: str | os.PathLike[str]) -> None:
     from matplotlib.figure import Figure  # not pyplot, which would look for a screen
 
-    shown = list(by_behavior.items())[:MOST_BEHAVIORS]
-    figure = Figure(figsize=(15, 3.8 * len(shown)), layout="constrained")
-    parts = figure.subfigures(len(shown), squeeze=False)[:, 0]
-    for (behavior, pools), part in zip(shown, parts, strict=True):
+    figure = Figure(figsize=(15, 3.8 * len(by_behavior)), layout="constrained")
+    parts = figure.subfigures(len(by_behavior), squeeze=False)[:, 0]
+    for (behavior, pools), part in zip(by_behavior.items(), parts, strict=True):
         part.suptitle(_literal(behavior), fontweight="bold")
         _draw_behavior(pools, part)
     save_figure(figure, path)
-
-
-def save_figure(figure: Any, path: str | os.PathLike[str]) -> None:
-    picture = io.BytesIO()
-    figure.savefig(picture, format=Path(path).suffix.lower()[1:], dpi=100)
-    files.write_bytes(path, picture.getvalue())
 
 
 def _draw_behavior(pools: Sequence[Pool], part: Any) -> None:

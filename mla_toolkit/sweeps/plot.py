@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
+from mla_toolkit.models.plot import save_figure
 from mla_toolkit.plain_text import printable
-from mla_toolkit.runs.plot import save_figure
 from mla_toolkit.sweeps.history import AS_WRITTEN, Ending, Trial
 from mla_toolkit.sweeps.metric import POINTS
 from mla_toolkit.sweeps.outcome import SweepOutcome
