@@ -11,6 +11,7 @@ class RecentReturns:
     """The agents' own mean plus the groups'. A member that leaves early lowers neither."""
 
     def __init__(self) -> None:
+        self.episodes = 0  # all that were added, recent or not
         self._own: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._group_parts: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._groups: deque[float] = deque(maxlen=RECENT_EPISODES)
@@ -19,6 +20,7 @@ class RecentReturns:
         return len(self._own)
 
     def add(self, own: float, group_part: float = 0.0, group_returns: Sequence[float] = ()) -> None:
+        self.episodes += 1
         self._own.append(own)
         self._group_parts.append(group_part)
         self._groups.extend(group_returns)

@@ -7,10 +7,11 @@ import torch
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.runs import tags
 
 logger = get_logger(__name__)
 
-SKIPPED_UPDATES_STAT = "Guard/Skipped Updates"
+SKIPPED_UPDATES_STAT = tags.SKIPPED_UPDATES
 MOST_SKIPS_IN_A_ROW = 50
 _SKIPS_THAT_ARE_NO_FLUKE = 3
 

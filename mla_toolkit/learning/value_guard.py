@@ -13,6 +13,7 @@ from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning.steps import LARGEST_SANE, Steps, bad_values, surely_sane
 from mla_toolkit.plain_text import one_line
+from mla_toolkit.runs import tags
 
 logger = get_logger(__name__)
 
@@ -20,7 +21,7 @@ logger = get_logger(__name__)
 MOST_BAD_STEPS = 500
 RECENT_STEPS = 5_000
 MOST_REPORTS = 10  # in the log; TensorBoard counts them all
-STATISTIC = "Guard/Rejected Steps"
+STATISTIC = tags.REJECTED_STEPS
 
 _Found = dict[int, tuple[float, str]]  # the first bad value of each row, and its place
 

@@ -12,6 +12,8 @@ from mla_toolkit.runs.settings import section
 from mla_toolkit.runs.status import read_json
 
 FORMAT = 1
+ENOUGH_GAMES = 100  # to judge their results by
+ONE_SIDED = 0.95  # the share of results with one sign; fair games have at most a half
 
 
 @dataclass(frozen=True)

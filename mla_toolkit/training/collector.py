@@ -21,7 +21,7 @@ from mla_toolkit.learning.policy import QuickPolicy
 from mla_toolkit.learning.returns import RECENT_EPISODES
 from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.value_guard import Faults, ValueGuard
-from mla_toolkit.runs.tags import TIME_LIMIT
+from mla_toolkit.runs import tags
 from mla_toolkit.training.open_steps import OpenSteps
 from mla_toolkit.training.population import Agent, Arrival, Mate, Population
 from mla_toolkit.training.tally import Tally
@@ -231,8 +231,8 @@ class Collector:
             if agent.length > self._tally.longest_episode:
                 self._tally.longest_episode = agent.length
             return
-        self._stats.add_stat("Environment/Episode Length", agent.length)
-        self._stats.add_stat(TIME_LIMIT, float(steps.interrupted[at]))
+        self._stats.add_stat(tags.EPISODE_LENGTH, agent.length)
+        self._stats.add_stat(tags.TIME_LIMIT, float(steps.interrupted[at]))
         if not steps.interrupted[at]:
             self._tally.results[int(np.sign(steps.reward[at] + steps.group_reward[at]))] += 1
 

@@ -15,6 +15,7 @@ from mlagents_envs.timers import hierarchical_timer
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding
 from mla_toolkit.learning.threads import TrainerThread
+from mla_toolkit.runs import tags
 from mla_toolkit.specs import Behavior, split_team
 from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.player import PlayerStep
@@ -205,7 +206,7 @@ class Loop:
         for learner in self._learners:
             trainer = learner.trainer
             for parameter, number in lesson_numbers.items():
-                trainer.stats_reporter.set_stat(f"Environment/Lesson Number/{parameter}", number)
+                trainer.stats_reporter.set_stat(f"{tags.LESSON}{parameter}", number)
             if trainer.threaded and not learner.thread:
                 learner.thread = TrainerThread(trainer, learner.failure, learner.owes_updates)
             with hierarchical_timer("trainer_advance"):

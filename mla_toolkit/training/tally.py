@@ -1,24 +1,15 @@
 """What one behavior's agents have done so far, and the signs of a run that is going nowhere."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mla_toolkit.learning.returns import RecentReturns
+from mla_toolkit.runs.observed import ENOUGH_GAMES, ONE_SIDED
 
 STALLED_AFTER = 10_000  # steps
 LONG_EPISODE = 1_000  # decisions; many agents pass STALLED_AFTER early in their first episodes
-_ENOUGH_GAMES = 100
-_ONE_SIDED = 0.95  # the share of results with one sign; fair games have at most a half
 _LOOK_EVERY = 100  # steps
-
-
-class CountedReturns(RecentReturns):
-    episodes = 0
-
-    def add(self, own: float, group_part: float = 0.0, group_returns: Sequence[float] = ()) -> None:
-        super().add(own, group_part, group_returns)
-        self.episodes += 1
 
 
 @dataclass(slots=True)
@@ -27,7 +18,7 @@ class Tally:
     trajectories: int = 0
     longest_episode: int = 0
     rewarded: bool = False
-    returns: CountedReturns = field(default_factory=CountedReturns)
+    returns: RecentReturns = field(default_factory=RecentReturns)
     crowds: Counter[tuple[str, int]] = field(default_factory=Counter)  # by team and environment
     results: Counter[int] = field(default_factory=Counter)  # by the sign of a game's last reward
 
@@ -74,7 +65,7 @@ class StallWatch:
                 " negative one for the loser. Games that reach Max Step do not count.",
             )
         for sign, word, way in ((-1, "negative", "falls"), (1, "positive", "rises")):
-            if results[sign] >= max(_ONE_SIDED * results.total(), _ENOUGH_GAMES):
+            if results[sign] >= max(ONE_SIDED * results.total(), ENOUGH_GAMES):
                 yield (
                     "Elo means nothing",
                     f"It reads the sign of a game's last reward, which is {word} for both teams, so"

@@ -7,6 +7,7 @@ from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 from mla_toolkit.algorithms.poca.optimizer import POCAOptimizer
 from mla_toolkit.algorithms.ppo.trainer import OnPolicy
 from mla_toolkit.learning.rollouts import NO_MATE, Rollout
+from mla_toolkit.runs import tags
 
 
 class QuickPOCATrainer(OnPolicy, POCATrainer):
@@ -28,7 +29,7 @@ class QuickPOCATrainer(OnPolicy, POCATrainer):
         self.collected_group_rewards[agent] += float(rollout.group_reward.sum())
         if rollout.ended and _mates_ended(rollout):
             self.stats_reporter.add_stat(
-                "Environment/Group Cumulative Reward",
+                tags.GROUP_RETURN,
                 self.collected_group_rewards[agent],
                 aggregation=StatsAggregationMethod.HISTOGRAM,
             )

@@ -9,10 +9,9 @@ from mla_toolkit.plain_text import figure
 from mla_toolkit.rules.history.subject import ELO_NOISE, Subject
 from mla_toolkit.rules.probe import MEANINGLESS_ELO
 from mla_toolkit.runs.history import History
+from mla_toolkit.runs.observed import ENOUGH_GAMES, ONE_SIDED
 from mla_toolkit.runs.trends import FEWEST_POINTS
 
-_ENOUGH_GAMES = 100
-_ONE_SIDED = 0.95  # the share of results with one sign; fair games have at most a half
 _STEADY = 0.8  # the net fall, as a share of all the changes
 _SET_REWARDS = (
     "Just before EndEpisode(), call SetReward(1) for the winner, SetReward(-1) for the loser, and"
@@ -40,8 +39,8 @@ def _problem(history: History, teams: Sequence[History]) -> str | None:
     seen = [each.observed for each in teams if each.observed]
     wins, losses = sum(each.wins for each in seen), sum(each.losses for each in seen)
     games = wins + losses + sum(each.draws for each in seen)
-    if games >= _ENOUGH_GAMES and len(seen) == len(teams):
-        if max(wins, losses) < _ONE_SIDED * games:
+    if games >= ENOUGH_GAMES and len(seen) == len(teams):
+        if max(wins, losses) < ONE_SIDED * games:
             return None
         return (
             f"Elo went from {first} to {last} whoever won, since the last reward was"
