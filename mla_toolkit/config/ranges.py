@@ -65,9 +65,5 @@ def typical_ranges(trainer_type: str | None) -> Mapping[str, Range]:
     return _ON_POLICY | _ANY_TRAINER if trainer_type in ON_POLICY_TRAINERS else {}
 
 
-def typical_range(path: str, trainer_type: str | None) -> Range | None:
-    return typical_ranges(trainer_type).get(path)
-
-
 def _plain(number: float) -> str:
     return f"{number:,f}".rstrip("0").rstrip(".")

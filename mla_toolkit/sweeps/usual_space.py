@@ -1,6 +1,7 @@
 """What a sweep varies when it is not told: the settings that most often decide a run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mla_toolkit.config.keys import resolve_key
 from mla_toolkit.config.ranges import typical_ranges
@@ -20,7 +21,7 @@ def usual_space(config: Config) -> list[Axis]:
     first, *others = by_trainer.values() or [[]]
     axes = [axis for axis in first if all(axis in each for each in others)]
     axes += [
-        Axis(f"{name}:{axis.key}", axis.choices, axis.low, axis.high, axis.log)
+        replace(axis, key=f"{name}:{axis.key}")
         for name, own in by_trainer.items()
         for axis in own
         if axis not in axes
