@@ -137,6 +137,11 @@ class Runs:
         events = EventAccumulator(str(self.run / behavior)).Reload()
         return [event.value for event in events.Scalars(name)]
 
+    def statistics_at(self, step):
+        events = EventAccumulator(str(self.run / "Agent")).Reload()
+        tags = events.Tags()["scalars"]
+        return {tag: e.value for tag in tags for e in events.Scalars(tag) if e.step == step}
+
     def digest(self, folder=None, suffixes=None):
         """Every file and folder, with a hash of its contents."""
         folder = folder or self.results

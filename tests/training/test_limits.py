@@ -35,11 +35,13 @@ def test_the_callback_gets_what_tensorboard_shows_and_stops_the_run(runs, train,
     outcome = train(overrides={"threaded": threaded, "beta": 0.25}, on_summary=second_stops)
     assert (outcome.reason, outcome.finished) == (StopReason.CALLBACK, False)
     assert [(each.behavior, each.step) for each in seen] == [("Agent", 100), ("Agent", 200)]
-    entropies = [each.statistics["Policy/Entropy"] for each in seen]
-    assert entropies == pytest.approx(runs.statistic("Policy/Entropy")[:2])
-    assert seen[-1].mean_return in map(
-        pytest.approx, runs.statistic("Environment/Cumulative Reward")
-    )
+    # A trainer's thread that lags writes summaries with no action, and so no entropy, between them.
+    assert "Policy/Entropy" in seen[0].statistics
+    for summary in seen:
+        shown = runs.statistics_at(summary.step)
+        assert {tag: summary.statistics[tag] for tag in shown} == pytest.approx(shown)
+        assert summary.statistics.keys() - shown.keys() == {"Is Training", "Step"}
+        assert summary.mean_return == pytest.approx(shown["Environment/Cumulative Reward"])
     assert runs.step() == outcome.behaviors["Agent"].steps
     written = yaml.safe_load((runs.run / "configuration.yaml").read_bytes())
     assert written["behaviors"]["Agent"]["hyperparameters"]["beta"] == 0.25
