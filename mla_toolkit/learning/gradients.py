@@ -13,8 +13,8 @@ from mla_toolkit.autodiff.functions import as_matrix
 from mla_toolkit.autodiff.graph import Graph
 from mla_toolkit.autodiff.program import Program
 from mla_toolkit.autodiff.symbol import Symbol
+from mla_toolkit.learning.allocator import keep_freed_memory
 from mla_toolkit.learning.weights import Weights
-from mla_toolkit.upstream.quick_layers import keep_freed_memory
 
 logger = get_logger(__name__)
 

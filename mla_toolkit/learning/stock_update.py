@@ -9,10 +9,11 @@ from mlagents.trainers.ppo.trainer import PPOTrainer
 from mlagents_envs.base_env import BehaviorSpec
 
 from mla_toolkit.learning import refusals
+from mla_toolkit.learning.allocator import keep_freed_memory
 from mla_toolkit.learning.policy import QuickPolicy
 from mla_toolkit.learning.reward_signals import protect_helpers
 from mla_toolkit.learning.trainer import SafeTrainer
-from mla_toolkit.upstream.quick_layers import keep_freed_memory, quicken
+from mla_toolkit.upstream.quick_layers import quicken
 from mla_toolkit.upstream.update_statistics import drop_non_finite_statistics
 
 

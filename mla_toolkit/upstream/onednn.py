@@ -21,7 +21,7 @@ def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
 
 class _Affine(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(inputs, weight)
         return _product(inputs, weight, bias)
 
@@ -48,16 +48,20 @@ def is_usable() -> bool:
         return False
 
 
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    matrix = isinstance(inputs, Tensor) and inputs.is_cpu and inputs.dim() == 2
+    if not (matrix and inputs.numel() * len(weight) >= LARGE_PRODUCT and is_usable()):
+        return functional.linear(inputs, weight, bias)
+    if torch.is_grad_enabled():
+        return _Affine.apply(inputs.contiguous(), weight, bias)  # type: ignore[no-any-return]
+    # oneDNN compiles a kernel for each shape, and only in updates do shapes repeat.
+    rows, spare = len(inputs), -len(inputs) % _ROWS_APART
+    if spare > rows:  # a few rows of a very wide layer, as when acting on images
+        return functional.linear(inputs, weight, bias)
+    padded = functional.pad(inputs, (0, 0, 0, spare)) if spare else inputs
+    return _product(padded, weight, bias)[:rows]
+
+
 class Linear(nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
-        matrix = isinstance(inputs, Tensor) and inputs.is_cpu and inputs.dim() == 2
-        if not (matrix and inputs.numel() * self.out_features >= LARGE_PRODUCT):
-            return super().forward(inputs)
-        if torch.is_grad_enabled():
-            return _Affine.apply(inputs.contiguous(), self.weight, self.bias)  # type: ignore[no-any-return]
-        # oneDNN compiles a kernel for each shape, and only in updates do shapes repeat.
-        rows, spare = len(inputs), -len(inputs) % _ROWS_APART
-        if spare > rows:  # a few rows of a very wide layer, as when acting on images
-            return super().forward(inputs)
-        padded = functional.pad(inputs, (0, 0, 0, spare)) if spare else inputs
-        return _product(padded, self.weight, self.bias)[:rows]
+        return linear(inputs, self.weight, self.bias)

@@ -1,6 +1,5 @@
 """Swapping stock's layers for ones that compute the same from the same weights, in less time."""
 
-import numpy as np
 import torch
 from mlagents.trainers.torch_entities.conditioning import HyperNetwork
 from mlagents.trainers.torch_entities.distributions import (
@@ -55,11 +54,5 @@ def quicken(network: nn.Module) -> None:
                 layer.__class__ = _SharingHyperNetwork
             elif isinstance(layer, MultiCategoricalDistribution):
                 layer.__class__ = _GatheringBranches
-            elif type(layer) is nn.Linear and onednn.is_usable():
+            elif type(layer) is nn.Linear:
                 layer.__class__ = onednn.Linear
-
-
-def keep_freed_memory() -> None:
-    """glibc hands freed memory back once it is twice the largest block freed so far, up to 32 MB.
-    Below that, every update would fault in its activations afresh."""
-    np.empty(31 << 20, np.uint8)

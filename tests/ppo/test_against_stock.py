@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.stats import StatsReporter
 
+from mla_toolkit.algorithms.poca import critic
 from mla_toolkit.learning import gradients
 from mla_toolkit.learning.gradients import TracedGradients
 from mla_toolkit.runs.tags import TIME_LIMIT
 from mla_toolkit.unity.demo import read_demo
+from mla_toolkit.upstream import onednn
 from mla_toolkit.upstream.run_state import fresh_run_state
 from tests.ppo.support import make_trainer, play
 from tests.sac.support import spec_of, tensors
@@ -94,6 +96,13 @@ def test_ppo_on_generated_specs(tmp_path, monkeypatch, spec, network, shared, la
 @example(spec_of(2, (1, 3)), MEMORY | {"normalize": True}, 3)
 def test_poca_on_generated_specs(tmp_path, spec, network, group):
     compare(tmp_path, spec, "poca", group, network=network)
+
+
+@pytest.mark.parametrize("few_mates", [0, 4], ids=["as matrices", "mate by mate"])
+def test_both_ways_of_attending_to_mates(tmp_path, monkeypatch, few_mates):
+    monkeypatch.setattr(critic, "_FEW_MATES", few_mates)
+    monkeypatch.setattr(onednn, "LARGE_PRODUCT", 1)
+    compare(tmp_path, spec_of(1, (2,)), "poca", group=4)
 
 
 @pytest.mark.parametrize("kind", ["ppo", "poca"])

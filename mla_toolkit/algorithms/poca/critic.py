@@ -9,9 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.means import total
+from mla_toolkit.upstream import onednn
 from mla_toolkit.upstream.network_parts import most_agents
 
 _ABSENT = -1e6  # stock's
+_FEW_MATES = 2
 
 
 class Group(NamedTuple):
@@ -63,50 +66,55 @@ def end_to_end(groups: Sequence[Group]) -> Group:
 
 def group_passes(body: Any, group: Group) -> list[Tensor]:
     """Up to the memory: the value's pass, from what every member sees, and the baseline's, from
-    that and the mates' actions."""
-    rows, count = group.present.shape
-    itself = _Entities.of(body, body.obs_encoder, group.own[None])
+    that and the mates' actions. In between, all is [members, rows, units]."""
+    attention, (rows, count) = body.self_attn, group.present.shape
+    own = _embedded(body.obs_encoder, group.own[None])
+    own_value = _each(attention.fc_v, own)
     if not count:
-        return [_pooled(body, itself.embedded, itself.value, group.present.new_ones(1, rows))] * 2
-    members, passes = functional.pad(group.present, (1, 0), value=1.0).t(), []
-    key_layer, encoders = body.self_attn.fc_k, (body.obs_encoder, body.obs_action_encoder)
-    for encoder, inputs in zip(encoders, (group.seen, group.acting), strict=True):
-        mates = _Entities.of(body, encoder, inputs.transpose(0, 1))
-        # Softmax ignores what all keys share, so each is taken less the agent's own.
-        keys = _each(key_layer, mates.embedded - itself.embedded) - key_layer.bias
-        embedded, queries, values = map(torch.cat, zip(itself, mates, strict=True))
-        attended = _attended(body, queries, keys, values, group.present)
-        passes.append(_pooled(body, embedded, attended, members))
+        return [_pooled(body, own, own_value, group.present.new_ones(1, rows))] * 2
+    own_query, members = _each(attention.fc_q, own), functional.pad(group.present, (1, 0), value=1)
+    absent, heads, passes = (1 - group.present) * _ABSENT, attention.attention.n_heads, []
+    attend = _attend_to_few if count <= _FEW_MATES else _attend_to_many
+    for encoder, inputs in (body.obs_encoder, group.seen), (body.obs_action_encoder, group.acting):
+        mates = _embedded(encoder, inputs.transpose(0, 1))
+        queries = torch.cat([own_query, _each(attention.fc_q, mates)])
+        # Softmax ignores what all keys share, and its shares add up to 1. So keys and values are
+        # taken less the agent's own, which are then 0 and need no work.
+        apart = (mates - own).flatten(0, 1)
+        keys, values = (
+            onednn.linear(apart, layer.weight).view_as(mates)
+            for layer in (attention.fc_k, attention.fc_v)
+        )
+        query, key, value = (each.unflatten(2, (heads, -1)) for each in (queries, keys, values))
+        attended = own_value + attend(query, key, value, absent, body.h_size**-0.5).flatten(2)
+        passes.append(_pooled(body, torch.cat([own, mates]), attended, members.t()))
     return passes
 
 
-class _Entities(NamedTuple):
-    """Each is [entities, rows, units]. In that order, attention reads them without a copy."""
-
-    embedded: Tensor
-    query: Tensor
-    value: Tensor
-
-    @classmethod
-    def of(cls, body: Any, encoder: Any, inputs: Tensor) -> "_Entities":
-        attention, embedded = body.self_attn, _standardized(_each(encoder.self_ent_encoder, inputs))
-        return cls(embedded, _each(attention.fc_q, embedded), _each(attention.fc_v, embedded))
+def _embedded(encoder: Any, inputs: Tensor) -> Tensor:
+    return _standardized(_each(encoder.self_ent_encoder, inputs))
 
 
 def _each(layer: Any, entities: Tensor) -> Tensor:
     return layer(entities.flatten(0, 1)).unflatten(0, entities.shape[:2])  # type: ignore[no-any-return]
 
 
-def _attended(body: Any, queries: Tensor, keys: Tensor, values: Tensor, present: Tensor) -> Tensor:
-    """`keys` and `present` are the mates'. The agent's own score is 0."""
-    heads = body.self_attn.attention.n_heads
-    query, key, value = (
-        part.view(len(part), len(present) * heads, -1).transpose(0, 1)
-        for part in (queries, keys, values)
-    )
-    absent = (1 - present).repeat_interleave(heads, dim=0)[:, None] * _ABSENT
-    scores = functional.pad(query @ key.transpose(1, 2) * body.h_size**-0.5 + absent, (1, 0))
-    return (scores.softmax(dim=2) @ value).transpose(0, 1).reshape(values.shape)
+def _attend_to_few(
+    query: Tensor, key: Tensor, value: Tensor, absent: Tensor, scale: float
+) -> Tensor:
+    """Mate by mate, since torch is slow at thousands of tiny matrix products."""
+    scores = torch.stack([(query * each).sum(dim=3) for each in key]) * scale
+    scores = functional.pad(scores + absent.t()[:, None, :, None], (0, 0) * 3 + (1, 0))
+    shares = scores.softmax(dim=0)[1:, ..., None]
+    return total([share * each for share, each in zip(shares, value, strict=True)])
+
+
+def _attend_to_many(
+    query: Tensor, key: Tensor, value: Tensor, absent: Tensor, scale: float
+) -> Tensor:
+    query, key, value = (part.permute(1, 2, 0, 3) for part in (query, key, value))
+    scores = functional.pad(query @ key.transpose(2, 3) * scale + absent[:, None, None], (1, 0))
+    return (scores.softmax(dim=3)[..., 1:] @ value).permute(2, 0, 1, 3)
 
 
 def _pooled(body: Any, embedded: Tensor, attended: Tensor, members: Tensor) -> Tensor:
