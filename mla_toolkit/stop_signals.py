@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import faulthandler
 import signal
 import sys
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 
 _CTRL_CLOSE_EVENT = 2
+_STDERR = 2
 
 
 @contextlib.contextmanager
@@ -19,11 +21,22 @@ def stop_signals(
     KeyboardInterrupt. Only the main thread can be told of them; elsewhere this does nothing."""
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
+            give_handlers_a_stack()
             for number in _signal_numbers():
                 previous = signal.signal(number, handler)
                 undo.callback(signal.signal, number, previous or signal.SIG_DFL)
             undo.enter_context(_closing_window_as_ctrl_c())
         yield
+
+
+def give_handlers_a_stack() -> None:
+    """With AVX-512, torch 2.8's oneDNN points the stack at a buffer on the heap while it
+    multiplies, and a signal then overwrites what lies below. Python's handlers use a stack of
+    their own if there is one, and faulthandler leaves one behind."""
+    gets_signals = sys.platform != "win32" and threading.current_thread() is threading.main_thread()
+    if gets_signals and not faulthandler.is_enabled():
+        faulthandler.enable(_STDERR)
+        faulthandler.disable()
 
 
 def _signal_numbers() -> list[int]:

@@ -28,6 +28,7 @@ from mla_toolkit.learning.rollouts import rollout_of
 from mla_toolkit.learning.saver import SafeModelSaver
 from mla_toolkit.learning.threads import ThreadFailure
 from mla_toolkit.learning.update_guard import SKIPPED_UPDATES_STAT, UpdateGuard
+from mla_toolkit.stop_signals import give_handlers_a_stack
 
 logger = get_logger(__name__)
 
@@ -54,6 +55,7 @@ class SafeTrainer(RLTrainer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        give_handlers_a_stack()  # mlagents-learn has not
         refusals.check_name(self.brain_name, Path(self.artifact_path))
         if self.is_training:
             dependencies.load_onnxruntime()  # or hours of training would end with no model
