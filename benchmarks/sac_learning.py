@@ -155,8 +155,8 @@ def compare_with_tuned(trainers: Trainers, tasks: list[str], seeds: range) -> No
 
 def ablate(trainers: Trainers, tasks: list[str], seeds: range) -> None:
     rows = []
-    for name, changes in ABLATIONS.items():
-        found = (trainers.curves(False, task, seeds, **changes | HALF) for task in tasks)
+    for name, changes in (ABLATIONS | {"0.1": {}}).items():
+        found = (trainers.curves(name == "0.1", task, seeds, **changes | HALF) for task in tasks)
         rows.append([name, *(interval(each.mean(axis=1)) for each in found)])
     print_table(["Mean return over the first half", *tasks], *rows)
 
