@@ -154,10 +154,16 @@ def compare_with_tuned(trainers: Trainers, tasks: list[str], seeds: range) -> No
 
 
 def ablate(trainers: Trainers, tasks: list[str], seeds: range) -> None:
-    rows = []
+    """Bold is better than the first row beyond noise, and italic is worse."""
+    rows, first, marks = [], [], {"better": "**", "WORSE": "*"}
     for name, changes in (ABLATIONS | {"0.1": {}}).items():
         found = (trainers.curves(name == "0.1", task, seeds, **changes | HALF) for task in tasks)
-        rows.append([name, *(interval(each.mean(axis=1)) for each in found)])
+        means = [each.mean(axis=1) for each in found]
+        first = first or means
+        rows.append([name])
+        for mean, usual in zip(means, first, strict=True):
+            mark = marks.get(verdict(mean, usual), "")
+            rows[-1].append(f"{mark}{interval(mean)}{mark}")
     print_table(["Mean return over the first half", *tasks], *rows)
 
 
