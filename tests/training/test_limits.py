@@ -36,7 +36,7 @@ def test_the_callback_gets_what_tensorboard_shows_and_stops_the_run(runs, train,
     assert (outcome.reason, outcome.finished) == (StopReason.CALLBACK, False)
     assert [(each.behavior, each.step) for each in seen] == [("Agent", 100), ("Agent", 200)]
     # A trainer's thread that lags writes summaries with no action, and so no entropy, between them.
-    assert "Policy/Entropy" in seen[0].statistics
+    assert all("Policy/Entropy" in each.statistics for each in (seen[:1] if threaded else seen))
     for summary in seen:
         shown = runs.statistics_at(summary.step)
         assert {tag: summary.statistics[tag] for tag in shown} == pytest.approx(shown)
