@@ -130,7 +130,7 @@ class Collector:
             pool.log_probs[rows] = _side_by_side(log_probs.continuous, log_probs.discrete)
         if "entropy" in outputs:
             entropies = outputs["entropy"].tolist()
-            self._stats.add_stat("Policy/Entropy", sum(entropies) / len(entropies))
+            self._stats.add_stat(tags.ENTROPY, sum(entropies) / len(entropies))
         for agent in agents:
             agent.acted = True
         return outputs["env_action"]
