@@ -1,6 +1,5 @@
 """Choosing actions at a fraction of stock's cost, with stock's actor."""
 
-import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -11,12 +10,12 @@ import torch
 from mlagents.torch_utils import default_device
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.torch_entities import distributions
-from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
 from mlagents.trainers.torch_entities.networks import SimpleActor
 from mlagents_envs.base_env import ActionTuple, DecisionSteps
 from mlagents_envs.logging_util import get_logger
 
 from mla_toolkit.learning.branches import BranchLayout
+from mla_toolkit.learning.choice import Choice, side_by_side
 from mla_toolkit.learning.dense import dense_hidden, obstacle_to_tracing
 from mla_toolkit.learning.forward import TracedForward
 from mla_toolkit.learning.gradients import warn_of_fallback
@@ -30,7 +29,6 @@ LOG_SIGMA_RANGE = (-20.0, 2.0)  # stock's, which exported models apply too
 _EPSILON = distributions.EPSILON  # PPO's ratios start at 1 only with stock's own formulas
 _PPO_RANGE = 3.0  # PPO and POCA clip actions to this, then divide by it
 _TWO_PI = 2 * math.pi
-_NOTHING_TO_HIDE = contextlib.nullcontext()  # np.errstate costs as much as sampling does
 
 
 def draw_generator() -> np.random.Generator:
@@ -49,21 +47,27 @@ def _entropy(sigma: np.ndarray) -> np.ndarray:
 
 
 class _Spread(NamedTuple):
+    """A row for each agent: on a few numbers, numpy's broadcasting costs more than the sums."""
+
     sigma: np.ndarray
     curvature: np.ndarray  # of the log-probability
     peak: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
     entropy: np.ndarray
     sane: bool
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 @np.errstate(all="ignore")
-def _fixed_spread(log_sigma: bytes) -> _Spread:
+def _fixed_spread(log_sigma: bytes, agents: int) -> _Spread:
     """PPO's does not depend on the state, and changes only with an update."""
     sigma = np.exp(_finite(np.frombuffer(log_sigma, np.float32)[None]))
     peak = -np.log(sigma + _EPSILON) - 0.5 * math.log(_TWO_PI)
     curvature = -1 / (2 * sigma * sigma + _EPSILON)
-    return _Spread(sigma, curvature, peak, _entropy(sigma), surely_sane(sigma))
+    high = np.full_like(sigma, _PPO_RANGE)
+    parts = sigma, curvature, peak, -high, high, _entropy(sigma)
+    return _Spread._make([*(each.repeat(agents, axis=0) for each in parts), surely_sane(sigma)])
 
 
 class QuickPolicy(TorchPolicy):
@@ -99,21 +103,36 @@ class QuickPolicy(TorchPolicy):
     def evaluate(
         self, decision_requests: DecisionSteps, global_agent_ids: list[str]
     ) -> dict[str, Any]:
+        return self.choose(decision_requests, global_agent_ids).for_stock()
+
+    def choose(self, requests: DecisionSteps, agents: list[str]) -> Choice:
+        """Raises RuntimeError if an action is NaN."""
         if self.before_acting:
-            self.before_acting(global_agent_ids)
-        outputs: dict[str, Any] = {}
-        heads = self._run(decision_requests, global_agent_ids, outputs)
-        spread = self._spread()
-        usual = surely_sane(heads) and (spread is None or spread.sane)
-        with _NOTHING_TO_HIDE if usual else np.errstate(all="ignore"):
-            heads = heads if usual else _finite(heads)
-            raw, sent, continuous_log_p, entropy = self._choose_continuous(heads, spread)
-            discrete, discrete_log_p = self._choose_discrete(heads, decision_requests, entropy)
-        outputs["usual"] = usual  # so no action is NaN
-        if not self._squashed:  # SAC learns nothing from the probabilities at acting time
-            outputs["log_probs"] = LogProbsTuple(continuous_log_p, discrete_log_p)
-        actions = {"action": ActionTuple(raw, discrete), "env_action": ActionTuple(sent, discrete)}
-        return outputs | actions | {"entropy": entropy}
+            self.before_acting(agents)
+        heads, memory = self._run(requests, agents)
+        spread = self._spread(len(heads))
+        if surely_sane(heads) and (spread is None or spread.sane):
+            return self._sample(heads, spread, requests, memory)
+        with np.errstate(all="ignore"):  # which costs as much as sampling does
+            choice = self._sample(_finite(heads), spread, requests, memory)
+        self.check_nan_action(ActionTuple(choice.continuous))
+        return choice
+
+    def _sample(
+        self,
+        heads: np.ndarray,
+        spread: _Spread | None,
+        requests: DecisionSteps,
+        memory: np.ndarray | None,
+    ) -> Choice:
+        raw, sent, log_p, entropy = self._choose_continuous(heads, spread)
+        if self._layout.sizes:
+            discrete, discrete_log_p, by_branches = self._choose_discrete(heads, requests)
+            entropy = entropy + by_branches
+            log_p = None if log_p is None else side_by_side(log_p, discrete_log_p)
+        else:
+            discrete = np.empty((len(heads), 0), np.int32)
+        return Choice(raw, discrete, ActionTuple(sent, discrete), log_p, entropy, memory)
 
     def _heads(self, hidden: torch.Tensor) -> torch.Tensor:
         """Side by side: the means, log sigmas if they depend on the state, and all logits."""
@@ -123,11 +142,12 @@ class QuickPolicy(TorchPolicy):
         return torch.cat([layer(hidden) for layer in layers], dim=1)
 
     def _run(
-        self, requests: DecisionSteps, agents: list[str], outputs: dict[str, Any]
-    ) -> np.ndarray:
+        self, requests: DecisionSteps, agents: list[str]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The heads, and the memories from now on."""
         if self._forward and len(requests.agent_id):
             try:
-                return self._forward(requests.obs)
+                return self._forward(requests.obs), None
             except Exception as error:  # a release that we do not know must not stop training
                 warn_of_fallback(f"{self.behavior_name}: the fast choice of actions", error)
                 self._forward = None
@@ -137,18 +157,19 @@ class QuickPolicy(TorchPolicy):
             memories = torch.as_tensor(self.retrieve_memories(agents)[None], device=device)
         with torch.no_grad():
             hidden, memories = self.actor.network_body(sensors, memories=memories)
-            if memories is not None:
-                outputs["memory_out"] = _finite(memories[0].cpu().numpy())
-            return self._heads(hidden).cpu().numpy()
+            heads = self._heads(hidden).cpu().numpy()
+        return heads, None if memories is None else _finite(memories[0].cpu().numpy())
 
     def _choose_continuous(
         self, heads: np.ndarray, spread: _Spread | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
-        """The actions as stored and as sent, their log-probabilities, and stock's entropy."""
+        """The actions as stored and as sent, their log-probabilities, and stock's entropy. SAC
+        learns nothing from the probabilities at acting time, and gets none."""
         if not (count := self._continuous):
             nothing = np.zeros((len(heads), 0), np.float32)
-            return nothing, nothing, nothing, np.zeros(len(heads), np.float32)
-        mean = np.ascontiguousarray(heads[:, :count])
+            log_p = None if self._squashed else nothing
+            return nothing, nothing, log_p, np.zeros(len(heads), np.float32)
+        mean = heads if heads.shape[1] == count else np.ascontiguousarray(heads[:, :count])
         if self.network_settings.deterministic:
             noise = np.zeros_like(mean)
         else:
@@ -159,29 +180,29 @@ class QuickPolicy(TorchPolicy):
             return squashed, squashed, None, _entropy(sigma)
         raw = mean + spread.sigma * noise
         offset = raw - mean
-        sent = np.minimum(np.maximum(raw, -_PPO_RANGE), _PPO_RANGE) / _PPO_RANGE  # clip is slower
+        sent = np.minimum(np.maximum(raw, spread.low), spread.high) / spread.high  # clip is slower
         log_p = offset * offset * spread.curvature + spread.peak
-        return raw, sent, log_p, spread.entropy.repeat(len(mean))
+        return raw, sent, log_p, spread.entropy
 
-    def _spread(self) -> _Spread | None:
+    def _spread(self, agents: int) -> _Spread | None:
         """On the CPU, one view serves for as long as the weights stay where they are."""
         if (parameter := self._log_sigma) is None:
             return None
         if parameter.data_ptr() != self._log_sigma_at:
             self._log_sigma_view = parameter.detach().cpu().numpy()
             self._log_sigma_at = parameter.data_ptr() if parameter.is_cpu else None
-        return _fixed_spread(self._log_sigma_view.tobytes())
+        return _fixed_spread(self._log_sigma_view.tobytes(), agents)
 
     def _choose_discrete(
-        self, heads: np.ndarray, requests: DecisionSteps, entropy: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The actions and their log-probabilities. Each branch's entropy is added to `entropy`."""
+        self, heads: np.ndarray, requests: DecisionSteps
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The actions, their log-probabilities, and the sum of the branches' entropies."""
         layout, rows = self._layout, len(heads)
         actions = np.zeros((rows, len(layout.sizes)), np.int32)
         chosen_log_p = np.zeros(actions.shape, np.float32)
-        legal = self._legal(requests) if layout.sizes else None
+        legal = self._legal(requests)
         if not layout.live:
-            return actions, chosen_log_p
+            return actions, chosen_log_p, np.zeros(rows, np.float32)
         by_choice = heads[:, heads.shape[1] - layout.width :]
         if legal is not None:
             by_choice = np.where(legal, by_choice, -np.inf)
@@ -196,8 +217,8 @@ class QuickPolicy(TorchPolicy):
         shape = rows, len(layout.live)
         actions[:, live] = chosen.reshape(shape)
         chosen_log_p[:, live] = log_p[np.arange(len(p)), chosen].reshape(shape)
-        entropy -= (p * log_p).reshape(rows, shape[1] * p.shape[1]).sum(axis=1)
-        return actions, chosen_log_p
+        entropy = -(p * log_p).reshape(rows, shape[1] * p.shape[1]).sum(axis=1)
+        return actions, chosen_log_p, entropy
 
     def _legal(self, requests: DecisionSteps) -> np.ndarray | None:
         if requests.action_mask is None:

@@ -12,7 +12,7 @@ from mla_toolkit.mock.player import MockPlayer, write_hello
 from mla_toolkit.mock.scene import SceneSource, load_scene
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP
 from mla_toolkit.unity.live.connection import Connection
-from mla_toolkit.unity.live.link import Link
+from mla_toolkit.unity.live.link import Inputs, Link
 from mla_toolkit.unity.live.player_errors import (
     PlayerDied,
     PlayerQuit,
@@ -37,7 +37,9 @@ class MockLink(Link):
         write_hello(self._scene, hello)
         return hello
 
-    def exchange(self, inputs: UnityInputProto, poll_callback: object = None) -> UnityOutputProto:
+    def exchange(self, inputs: Inputs, poll_callback: object = None) -> UnityOutputProto:
+        if isinstance(inputs, bytes):
+            inputs = UnityInputProto.FromString(inputs)
         output = UnityOutputProto()
         try:
             self._player.answer(inputs, output)

@@ -7,16 +7,15 @@ A step that begins or ends in a bad value is cut out, and the steps around it ar
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from mlagents.trainers.agent_processor import AgentManagerQueue
 from mlagents.trainers.behavior_id_utils import get_global_agent_id
 from mlagents.trainers.policy import Policy
 from mlagents.trainers.stats import StatsReporter
-from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
 from mlagents_envs.base_env import ActionTuple, DecisionSteps, TerminalSteps
 
+from mla_toolkit.learning.choice import Choice
 from mla_toolkit.learning.policy import QuickPolicy
 from mla_toolkit.learning.returns import RECENT_EPISODES
 from mla_toolkit.learning.rows import StepShape
@@ -24,6 +23,7 @@ from mla_toolkit.learning.value_guard import Faults, ValueGuard
 from mla_toolkit.runs import tags
 from mla_toolkit.training.open_steps import OpenSteps
 from mla_toolkit.training.population import Agent, Arrival, Mate, Population
+from mla_toolkit.training.streak import Answer, Streak
 from mla_toolkit.training.tally import Tally
 from mla_toolkit.unity.live.returns import News
 
@@ -54,17 +54,27 @@ class Collector:
         self._shape = StepShape.of(policy.behavior_spec)
         self._open = OpenSteps(self._shape, policy.m_size, self._rows_in_use)
         self._populations: defaultdict[int, Population] = defaultdict(Population)  # by worker
+        self._streaks: dict[int, Streak] = {}  # by worker
         self._lost_endings = 0
         # Their returns, until a trajectory takes them along.
         self._ended_groups: deque[float] = deque(maxlen=RECENT_EPISODES)
 
     def observe(self, decisions: DecisionSteps, terminals: TerminalSteps, worker: int) -> None:
         """Endings come first: an agent can end one episode and begin the next in one step."""
-        population, counts = self._populations[worker], (len(terminals), len(decisions))
-        self._guard.count_agents((self.behavior_id, worker), max(counts))
-        self._open.reserve(sum(counts))
-        messages = [each for each in (terminals, decisions) if len(each)]
+        ending, deciding = len(terminals.agent_id), len(decisions.agent_id)
+        if not (ending or deciding):
+            return
+        self._guard.count_agents((self.behavior_id, worker), max(ending, deciding))
+        messages = [each for each, count in ((terminals, ending), (decisions, deciding)) if count]
         faults = [self._guard.inspect(each, worker) for each in messages]
+        population = self._populations[worker]
+        if streak := self._streaks.get(worker):
+            if not (ending or any(faults[0])) and streak.takes(decisions):
+                self._count_steps(decisions.reward, decisions.group_reward)
+                self._note_length(streak.longest_episode)
+                return
+            self._settle(self._streaks.pop(worker), population)
+        self._open.reserve(ending + deciding)
         self._score(population.returns.observe(decisions, terminals))
         ended: list[Agent] = []
         for steps, found in zip(messages, faults, strict=True):
@@ -75,65 +85,89 @@ class Collector:
             self.policy.remove_memories([agent.name])
             self._cut(agent, agent.mates[-1] if agent.mates else [])
             self._lose_ending(agent)
+        if deciding:
+            agents = [population.agents[agent_id] for agent_id in decisions.agent_id.tolist()]
+            self._streaks[worker] = Streak(decisions, agents, self._time_horizon)
 
     def act(self, waiting: Mapping[int, DecisionSteps]) -> dict[int, ActionTuple]:
         """Choose actions for the decisions last observed from each of these workers."""
         while not self.policies.empty():
             self.policy = self.policies.get_nowait()
-        if len(waiting) > 1 and not isinstance(self.policy, QuickPolicy):
-            return {worker: self.act({worker: waiting[worker]})[worker] for worker in waiting}
-        agents = [
-            self._populations[worker].agents[agent_id]
-            for worker, decisions in waiting.items()
-            for agent_id in decisions.agent_id.tolist()
-        ]
-        decisions = _joined(list(waiting.values()))
-        sent = self._choose(decisions, agents, next(iter(waiting)))
-        if len(waiting) == 1:
-            return dict.fromkeys(waiting, sent)
-        ends = np.cumsum([len(each) for each in waiting.values()])[:-1]
-        shares = map(ActionTuple, np.split(sent.continuous, ends), np.split(sent.discrete, ends))
-        return dict(zip(waiting, shares, strict=True))
+        if len(waiting) > 1 and isinstance(self.policy, QuickPolicy):
+            return self._act_together(waiting)
+        actions = {}
+        for worker, decisions in waiting.items():
+            streak = self._streaks[worker]
+            answer, actions[worker] = self._choose(decisions, streak.names, worker)
+            streak.answer(answer)
+        return actions
 
     def drop_episodes(self) -> None:
         """Forget the episodes under way. A reset of the environments sends no endings."""
         for population in self._populations.values():
             self.policy.remove_memories([agent.name for agent in population.agents.values()])
         self._populations.clear()
+        self._streaks.clear()
 
     def _rows_in_use(self) -> Iterator[int]:
         return chain.from_iterable(each.rows_in_use() for each in self._populations.values())
 
-    def _choose(self, decisions: DecisionSteps, agents: list[Agent], worker: int) -> ActionTuple:
-        policy, pool, names = self.policy, self._open, [agent.name for agent in agents]
-        rows = np.array([agent.rows[-1] for agent in agents])
-        if pool.memory is not None:
-            pool.memory[rows] = policy.retrieve_memories(names)
-        outputs: dict[str, Any]
+    def _act_together(self, waiting: Mapping[int, DecisionSteps]) -> dict[int, ActionTuple]:
+        names = [name for worker in waiting for name in self._streaks[worker].names]
+        answer, sent = self._choose(_joined(list(waiting.values())), names, next(iter(waiting)))
+        actions, rows = {}, slice(0, 0)
+        for worker, decisions in waiting.items():
+            rows = slice(rows.stop, rows.stop + len(decisions))
+            self._streaks[worker].answer(answer.part(rows))
+            actions[worker] = ActionTuple(sent.continuous[rows], sent.discrete[rows])
+        return actions
+
+    def _choose(
+        self, decisions: DecisionSteps, names: list[str], worker: int
+    ) -> tuple[Answer, ActionTuple]:
+        policy, masks = self.policy, decisions.action_mask
+        memory = policy.retrieve_memories(names) if policy.m_size else None
         if isinstance(policy, QuickPolicy):
-            outputs = policy.evaluate(decisions, names)
-            policy.save_memories(names, outputs.get("memory_out"))
-            if not outputs["usual"]:
-                policy.check_nan_action(outputs["action"])
+            choice = policy.choose(decisions, names)
+            policy.save_memories(names, choice.memory)
         else:
-            choice = policy.get_action(decisions, worker)
-            outputs = choice.outputs | {"env_action": choice.env_action}
-        action, masks = outputs["action"], decisions.action_mask
-        if self._shape.continuous:
-            pool.continuous[rows] = action.continuous
-        if self._shape.layout.sizes:
-            pool.discrete[rows] = action.discrete
-            pool.blocked[rows] = False if masks is None else np.concatenate(masks, axis=1)
-        if (log_probs := outputs.get("log_probs")) is not None:
-            if not isinstance(log_probs, LogProbsTuple):
-                log_probs = log_probs.to_log_probs_tuple()
-            pool.log_probs[rows] = _side_by_side(log_probs.continuous, log_probs.discrete)
-        if "entropy" in outputs:
-            entropies = outputs["entropy"].tolist()
+            choice = Choice.of_stock(policy.get_action(decisions, worker))
+        if choice.entropy is not None:
+            entropies = choice.entropy.tolist()
             self._stats.add_stat(tags.ENTROPY, sum(entropies) / len(entropies))
+        blocked = np.concatenate(masks, axis=1) if masks else None
+        answer = Answer(choice.continuous, choice.discrete, choice.log_probs, blocked, memory)
+        return answer, choice.sent
+
+    def _settle(self, streak: Streak, population: Population) -> None:
+        """Enter what waits in it, as `_follow` would have, one message after another."""
+        if not streak.answers:
+            return
+        pool, agents = self._open, streak.agents
+        rows = [agent.rows[-1] for agent in agents]
+        if later := streak.later:
+            count = len(later) * len(agents)
+            pool.reserve(count)
+            added = pool.add(_joined_columns([each.obs for each in later]), count)
+            rows += added
+            own, shared = _joined_columns([(each.reward, each.group_reward) for each in later])
+            pool.reward(rows[:count], own, shared, ending=False)
+            ids = [agent.id for agent in agents]
+            population.returns.play_on(ids, own.reshape(-1, len(ids)), shared.reshape(-1, len(ids)))
+            for at, agent in enumerate(agents):
+                agent.rows += added[at :: len(agents)]
+                agent.length += len(later)
+        pool.answer(rows[: len(streak.answers) * len(agents)], Answer.joined(streak.answers))
         for agent in agents:
             agent.acted = True
-        return outputs["env_action"]
+
+    def _count_steps(self, own: np.ndarray, shared: np.ndarray) -> None:
+        self._tally.steps += len(own)
+        self._tally.rewarded = self._tally.rewarded or bool(own.any() or shared.any())
+
+    def _note_length(self, length: int) -> None:
+        if length > self._tally.longest_episode:
+            self._tally.longest_episode = length
 
     def _score(self, news: News) -> None:
         groups = [group.reward for group in news.ended_groups]
@@ -194,16 +228,10 @@ class Collector:
                     outcome = agent.rows[-1] if ending and not steps.interrupted[at] else None
                 arrivals.append((agent, at, outcome))
         if arrivals:
-            pool, acted = self._open, np.array([agent.rows[-1] for agent, _, _ in arrivals])
             known = slice(None) if len(arrivals) == len(agents) else [at for _, at, _ in arrivals]
             own, shared = steps.reward[known], steps.group_reward[known]
-            pool.own_reward[acted], pool.group_reward[acted], pool.ended[acted] = (
-                own,
-                shared,
-                ending,
-            )
-            self._tally.steps += len(arrivals)
-            self._tally.rewarded = self._tally.rewarded or bool(own.any() or shared.any())
+            self._open.reward([agent.rows[-1] for agent, _, _ in arrivals], own, shared, ending)
+            self._count_steps(own, shared)
         return arrivals
 
     def _record(
@@ -228,8 +256,7 @@ class Collector:
                 self._hand_over(agent, [mate.outcome for mate in mates], ending, done)
         if not ending:
             agent.length += 1
-            if agent.length > self._tally.longest_episode:
-                self._tally.longest_episode = agent.length
+            self._note_length(agent.length)
             return
         self._stats.add_stat(tags.EPISODE_LENGTH, agent.length)
         self._stats.add_stat(tags.TIME_LIMIT, float(steps.interrupted[at]))
@@ -258,20 +285,13 @@ class Collector:
         self._on_vanishing(agent.episode)
 
 
-def _side_by_side(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    if left.size and right.size:
-        return np.concatenate([left, right], axis=1)
-    return left if left.size else right
+def _joined_columns(lists: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    return [np.concatenate(each) for each in zip(*lists, strict=True)]
 
 
 def _joined(parts: list[DecisionSteps]) -> DecisionSteps:
     """As far as a policy reads them."""
-    if len(parts) == 1:
-        return parts[0]
-
-    def columns(lists: list[list[np.ndarray]]) -> list[np.ndarray]:
-        return [np.concatenate(each) for each in zip(*lists, strict=True)]
-
-    masks = parts[0].action_mask and columns([part.action_mask for part in parts])
+    masks = parts[0].action_mask and _joined_columns([part.action_mask for part in parts])
     ids = np.concatenate([part.agent_id for part in parts])
-    return DecisionSteps(columns([part.obs for part in parts]), None, ids, masks, None, None)
+    sensors = _joined_columns([part.obs for part in parts])
+    return DecisionSteps(sensors, None, ids, masks, None, None)

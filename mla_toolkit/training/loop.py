@@ -10,7 +10,6 @@ from mlagents.trainers.stats import StatsReporter
 from mlagents_envs.base_env import ActionTuple
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
-from mlagents_envs.timers import hierarchical_timer
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.findings import Finding
@@ -21,6 +20,7 @@ from mla_toolkit.training.interrupts import Interrupts
 from mla_toolkit.training.player import PlayerStep
 from mla_toolkit.training.players import Players
 from mla_toolkit.training.roster import Roster
+from mla_toolkit.upstream.timers import Timer
 
 logger = get_logger(__name__)
 
@@ -80,7 +80,7 @@ class Loop:
             self._train(always=True)
             return
         resetting, self._must_reset = self._must_reset, True
-        with hierarchical_timer("env_step"):
+        with Timer("env_step"):
             steps = self._exchange(resetting)
         self._must_reset = False
         if resetting:
@@ -91,7 +91,7 @@ class Loop:
             if step.regrouped and (player := self._players[step.worker]):
                 seen, version = player.connection.behaviors(), player.connection.package_version
                 self._judge.check_behaviors([seen[name] for name in step.regrouped], version)
-        with hierarchical_timer("add_experiences"):
+        with Timer("add_experiences"):
             for step in steps:
                 self._observe(step)
         self._frames += 1
@@ -120,7 +120,7 @@ class Loop:
             )
             if waiting := {worker: decisions for worker, decisions in asking if len(decisions)}:
                 try:
-                    with hierarchical_timer("choose_actions"):
+                    with Timer("choose_actions"):
                         chosen = collector.act(waiting)
                 except RuntimeError as error:
                     raise self._policy_failure(behavior_id, error) from error
@@ -209,7 +209,7 @@ class Loop:
                 trainer.stats_reporter.set_stat(f"{tags.LESSON}{parameter}", number)
             if trainer.threaded and not learner.thread:
                 learner.thread = TrainerThread(trainer, learner.failure, learner.owes_updates)
-            with hierarchical_timer("trainer_advance"):
+            with Timer("trainer_advance"):
                 (learner.thread or trainer).advance()
 
     def _warn_of_stalls(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from mla_toolkit.learning.rollouts import NO_MATE, Mates, Rollout
 from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.steps import Steps
+from mla_toolkit.training.streak import Answer
 
 _pools = itertools.count()
 _SERIALS_OF_A_POOL = 1 << 44
@@ -57,6 +58,20 @@ class OpenSteps:
         for column, values in zip(self.sensors, observations, strict=True):
             column[rows] = values
         return rows.tolist()
+
+    def answer(self, rows: list[int], answer: Answer) -> None:
+        at = np.array(rows)
+        self.continuous[at], self.discrete[at] = answer.continuous, answer.discrete
+        self.blocked[at] = False if answer.blocked is None else answer.blocked
+        if answer.log_probs is not None:
+            self.log_probs[at] = answer.log_probs
+        if self.memory is not None:
+            self.memory[at] = answer.memory
+
+    def reward(self, rows: list[int], own: np.ndarray, shared: np.ndarray, ending: bool) -> None:
+        """For the answers in those rows."""
+        at = np.array(rows)
+        self.own_reward[at], self.group_reward[at], self.ended[at] = own, shared, ending
 
     def rollout(self, held: list[int], mates: list[list[int]], ended: bool, done: bool) -> Rollout:
         """`held` has each step's row, then the outcome's. `mates` has a list for each, or none."""

@@ -1,17 +1,29 @@
-"""Agents' actions as the bytes of a ListAgentActionProto. Protobuf reads these far faster than it
-takes numbers from Python, one by one."""
+"""A step's message to Unity, written straight as bytes. Protobuf takes far longer to build it."""
 
 import functools
+from collections.abc import Mapping
 
 import numpy as np
 
 _ACTION, _ALL_AS_FLOATS, _CONTINUOUS, _DISCRETE = 1, 1, 6, 7  # fields in mlagents' .proto files
+_RL_INPUT, _AGENT_ACTIONS, _SIDE_CHANNEL, _KEY, _VALUE = 1, 1, 5, 1, 2
 _SHIFTS = np.arange(0, 35, 7, dtype=np.uint32)  # every integer gets five bytes, which is allowed
 _MORE = np.array([0x80] * 4 + [0], np.uint32)
 
 
+def step_bytes(actions: Mapping[str, bytes], side_channel: bytes | bytearray) -> bytes:
+    """A UnityInputProto, from each behavior's `action_bytes`. With no command, it is a step."""
+    fields = [
+        delimited(_AGENT_ACTIONS, delimited(_KEY, name.encode()) + delimited(_VALUE, listed))
+        for name, listed in actions.items()
+    ]
+    if side_channel:
+        fields.append(delimited(_SIDE_CHANNEL, bytes(side_channel)))
+    return delimited(_RL_INPUT, b"".join(fields))
+
+
 def action_bytes(continuous: np.ndarray, discrete: np.ndarray) -> bytes:
-    """Both are [agents, actions]."""
+    """A ListAgentActionProto. Both are [agents, actions]."""
     floats = np.concatenate([continuous, discrete], axis=1) if discrete.size else continuous
     floats = np.ascontiguousarray(floats, "<f4").view(np.uint8)
     template, places = _layout(continuous.shape[1], discrete.shape[1])

@@ -14,14 +14,14 @@ from mlagents_envs import environment, rpc_utils
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.communicator import Communicator
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
-from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
 from mlagents_envs.communicator_objects.unity_output_pb2 import UnityOutputProto
 from mlagents_envs.communicator_objects.unity_rl_output_pb2 import UnityRLOutputProto
 from mlagents_envs.side_channel import SideChannel
 
 from mla_toolkit.errors import ToolkitError
-from mla_toolkit.upstream.action_bytes import action_bytes
+from mla_toolkit.upstream.action_bytes import action_bytes, step_bytes
 from mla_toolkit.upstream.lean_messages import agent_infos
+from mla_toolkit.upstream.timers import Timer
 
 Steps = tuple[DecisionSteps, TerminalSteps]
 
@@ -35,7 +35,8 @@ def decode_png(data: bytes, channels: int, mapping: list[int]) -> np.ndarray:
 
 
 class OpenEnvironment(environment.UnityEnvironment):
-    """Talks through `link`, which owns the player, and decodes with `read_steps`."""
+    """Talks through `link`, which owns the player, and decodes with `read_steps`. The link gets the
+    input for each step as bytes."""
 
     def __init__(
         self, link: Communicator, seed: int, side_channels: Sequence[SideChannel], num_areas: int
@@ -72,6 +73,23 @@ class OpenEnvironment(environment.UnityEnvironment):
     def read_side_channels(self, data: bytes) -> None:
         self._side_channel_manager.process_side_channel_message(data)
 
+    def step(self) -> None:
+        """Stock's, with less to do while the player waits."""
+        if self._is_first_message or not self._loaded:
+            return super().step()
+        with Timer("UnityEnvironment.step"):
+            actions = self._env_actions
+            for name, spec in self._env_specs.items():
+                if name not in actions and name in self._env_state:
+                    actions[name] = spec.action_spec.empty_action(len(self._env_state[name][0]))
+            message = self._generate_step_input(actions)
+            with Timer("communicator.exchange"):
+                output = self._link.exchange(message)
+            if output.HasField("rl_initialization_output"):
+                self._update_behavior_specs(output)
+            self._update_state(output.rl_output)
+            actions.clear()
+
     def close(self) -> None:
         """End the player and free the port. Unlike stock's, it may be called twice."""
         self._loaded = False
@@ -101,14 +119,12 @@ class OpenEnvironment(environment.UnityEnvironment):
             self._env_state[name] = self.read_steps(name, infos.get(name, ()))
         self.read_side_channels(output.side_channel)
 
-    def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> UnityInputProto:
-        message = UnityInputProto()
-        step = message.rl_input  # whose command is to step unless it is set
-        step.side_channel = bytes(self._side_channel_manager.generate_side_channel_messages())
-        for name, actions in vector_action.items():
-            continuous, discrete = actions.continuous, actions.discrete
+    def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> bytes:
+        actions = {}
+        for name, chosen in vector_action.items():
+            continuous, discrete = chosen.continuous, chosen.discrete
             if (rows := self.action_rows.get(name)) is not None:
                 continuous, discrete = continuous[rows], discrete[rows]
             if len(continuous):
-                step.agent_actions[name].MergeFromString(action_bytes(continuous, discrete))
-        return message
+                actions[name] = action_bytes(continuous, discrete)
+        return step_bytes(actions, self._side_channel_manager.generate_side_channel_messages())

@@ -78,7 +78,7 @@ def test_actions_never_come_from_stale_weights_or_statistics(tmp_path, change):
     trainer = make_trainer(tmp_path, spec, "ppo", network={"normalize": True}, learning_rate=0.01)
     policy, seen = trainer.policy, np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
     request = DecisionSteps([seen], None, np.arange(5), None, None, None)
-    before = policy._run(request, [], {})
+    before = policy._run(request, [])[0]
     if change == "replaced tensors":
         policy.actor.network_body.processors[0].normalizer.update(torch.from_numpy(seen + 3))
     elif change == "loading":
@@ -86,12 +86,12 @@ def test_actions_never_come_from_stale_weights_or_statistics(tmp_path, change):
     else:
         fill(trainer, spec)
     if change == "an update":
-        before = policy._run(request, [], {})
+        before = policy._run(request, [])[0]
         trainer._update_policy()
-    after = policy._run(request, [], {})
+    after = policy._run(request, [])[0]
     assert policy._forward is not None
     policy._forward = None
-    np.testing.assert_allclose(after, policy._run(request, [], {}), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(after, policy._run(request, [])[0], rtol=1e-4, atol=1e-5)
     assert np.abs(after - before).max() > 1e-3
 
 

@@ -26,8 +26,10 @@ def test_actions_are_sent_as_stock_sends_them(asked):
         mock.reset()
         values = np.arange(4).reshape(4, 1)
         actions = {"Agent?team=0": ActionTuple(values / 7, values % 3)} if asked else {}
+        mock.set_time_scale(3)
         stock = environment.UnityEnvironment._generate_step_input(mock, actions)
-        ours = mock._generate_step_input(actions)
+        mock.set_time_scale(3)
+        ours = type(stock).FromString(mock._generate_step_input(actions))
         assert ours == stock and ours.HasField("rl_input")  # without it, Unity would quit
 
 

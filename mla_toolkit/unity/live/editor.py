@@ -2,13 +2,12 @@
 
 import math
 
-from mlagents_envs.communicator_objects.unity_input_pb2 import UnityInputProto
 from mlagents_envs.communicator_objects.unity_output_pb2 import UnityOutputProto
 
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.unity.advice import NO_DECISIONS_HELP
 from mla_toolkit.unity.live import silence
-from mla_toolkit.unity.live.link import FAREWELL, GrpcLink, Say, is_hello
+from mla_toolkit.unity.live.link import FAREWELL, GrpcLink, Inputs, Say, is_hello
 from mla_toolkit.unity.live.listener import OK, Listener
 from mla_toolkit.unity.live.logs import Log, editor_log
 from mla_toolkit.unity.live.player_errors import PlayerQuit, PlayerRestarted, PlayerSilent
@@ -41,7 +40,7 @@ class EditorLink(GrpcLink):
         self._overdue = False
         self._before_play = Log([editor_log()])
 
-    def exchange(self, inputs: UnityInputProto, poll_callback: object = None) -> UnityOutputProto:
+    def exchange(self, inputs: Inputs, poll_callback: object = None) -> UnityOutputProto:
         try:
             return super().exchange(inputs)
         except PlayerSilent:

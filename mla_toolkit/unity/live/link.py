@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from typing import TypeAlias
 
 from google.protobuf.message import DecodeError
 from mlagents_envs.communicator import Communicator
@@ -40,6 +41,7 @@ _SECONDS_BETWEEN_LOOKS = 1.0  # at the log
 _LOOKS_AT_ABORTS = 4  # that each find new ones, before a silent player counts as stuck
 
 Say = Callable[[str], None]
+Inputs: TypeAlias = "UnityInputProto | bytes"
 
 
 def say_on_stderr(text: str) -> None:
@@ -88,7 +90,7 @@ class GrpcLink(Link):
         self._receive(self._timeout)
         return hello
 
-    def exchange(self, inputs: UnityInputProto, poll_callback: object = None) -> UnityOutputProto:
+    def exchange(self, inputs: Inputs, poll_callback: object = None) -> UnityOutputProto:
         self._send(inputs)
         self._latest = output = self._receive(self._timeout)
         self._steps += 1
@@ -114,8 +116,9 @@ class GrpcLink(Link):
     def _check_alive(self) -> None:
         """Raise if the player is known to be gone."""
 
-    def _send(self, inputs: UnityInputProto) -> None:
-        self._listener.reply(_OK_HEADER + delimited(_INPUT_FIELD, inputs.SerializeToString()))
+    def _send(self, inputs: Inputs) -> None:
+        data = inputs if isinstance(inputs, bytes) else inputs.SerializeToString()
+        self._listener.reply(_OK_HEADER + delimited(_INPUT_FIELD, data))
 
     def _receive(self, timeout: float) -> UnityOutputProto:
         data = self._wait(timeout)

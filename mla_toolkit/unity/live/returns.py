@@ -91,6 +91,18 @@ class Returns:
             self._credit(news.started[-1], row, news)
         return news
 
+    def play_on(self, agents: Sequence[int], own: Any, shared: Any) -> None:
+        """Count several messages in which these agents, in no group, only asked for decisions.
+        The rewards are finite, in arrays of [messages, agents]."""
+        totals = [rewards.sum(axis=0, dtype=float).tolist() for rewards in (own, shared)]
+        lasts = (own[-1].astype(float) + shared[-1]).tolist()
+        for agent, reward, group_reward, last in zip(agents, *totals, lasts, strict=True):
+            episode = self._episodes[agent]
+            episode.decisions += len(own)
+            episode.reward += reward
+            episode.group_reward += group_reward
+            episode.last_reward = last
+
     def _start(self, agent: int) -> Episode:
         self._highest_id = max(self._highest_id, agent)
         whole = agent > self._last_id_at_reset or agent in self._ended_since_reset
