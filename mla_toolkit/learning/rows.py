@@ -61,8 +61,12 @@ def _encoded(values: np.ndarray, dtype: np.dtype) -> np.ndarray | None:
     levels = _LEVELS.get(dtype)
     if levels is None:
         return values
-    stored = np.rint(values.clip(0, 1) * np.float32(levels)).astype(dtype)
-    return stored if np.abs(_decoded(stored) - values).max() <= _ROUNDING else None
+    if not -_ROUNDING <= values.min() <= values.max() <= 1 + _ROUNDING:
+        return None
+    scaled = values * np.float32(levels)
+    rounded = np.rint(scaled)
+    scaled -= rounded
+    return rounded.astype(dtype) if max(scaled.max(), -scaled.min()) <= _ROUNDING * levels else None
 
 
 class Rows:

@@ -8,9 +8,7 @@ import atexit
 import logging
 from collections.abc import Sequence
 
-import mlagents_envs
-import numpy as np
-from mlagents_envs import environment, rpc_utils
+from mlagents_envs import environment
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.communicator import Communicator
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
@@ -24,14 +22,6 @@ from mla_toolkit.upstream.lean_messages import agent_infos
 from mla_toolkit.upstream.timers import Timer
 
 Steps = tuple[DecisionSteps, TerminalSteps]
-
-_DECODES_CHANNELS_LAST = mlagents_envs.__version__.startswith("0.")
-
-
-def decode_png(data: bytes, channels: int, mapping: list[int]) -> np.ndarray:
-    """Decode a compressed observation to (C, H, W), on any version of mlagents-envs."""
-    image = rpc_utils.process_pixels(data, channels, mapping)
-    return np.moveaxis(image, -1, 0) if _DECODES_CHANNELS_LAST else image
 
 
 class OpenEnvironment(environment.UnityEnvironment):

@@ -105,7 +105,7 @@ def test_both_ways_of_attending_to_mates(tmp_path, monkeypatch, few_mates):
     compare(tmp_path, spec_of(1, (2,)), "poca", group=4)
 
 
-@pytest.mark.parametrize("kind", ["ppo", "poca"])
+@pytest.mark.parametrize(("kind", "normalize"), [("ppo", True), ("ppo", False), ("poca", True)])
 @pytest.mark.parametrize(
     "spec",
     [
@@ -115,8 +115,8 @@ def test_both_ways_of_attending_to_mates(tmp_path, monkeypatch, few_mates):
     ],
     ids=["image", "entities", "goal"],
 )
-def test_every_kind_of_sensor(tmp_path, spec, kind):
-    compare(tmp_path, spec, kind, group=2, updates=1, network={"normalize": True})
+def test_every_kind_of_sensor(tmp_path, spec, kind, normalize):
+    compare(tmp_path, spec, kind, group=2, updates=1, network={"normalize": normalize})
 
 
 @pytest.mark.parametrize(

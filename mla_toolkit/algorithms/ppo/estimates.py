@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mla_toolkit.algorithms.ppo.objective import value_heads
 from mla_toolkit.learning.dense import Encoded, encode_sensors, hidden_of, obstacle_to_tracing
-from mla_toolkit.learning.normalizer import Statistics
+from mla_toolkit.learning.normalizer import Statistics, normalizers
 from mla_toolkit.learning.rollouts import Rollout
 
 
@@ -67,6 +67,8 @@ class Estimator:
     def look(self, rollout: Rollout) -> Any:
         if self._dense:  # one pass over many trajectories costs little more than over one
             return self._statistics.normalized(rollout.observations)
+        if self._can_wait:
+            return rollout.observations
         with torch.no_grad():
             return self._estimate(rollout)
 
@@ -75,6 +77,9 @@ class Estimator:
         if self._dense:
             encoded = Encoded(*as_tensors([np.concatenate(seen)]))
             return Estimates(head_values(self._critic, hidden_of(self._body, encoded)))
+        if self._can_wait:
+            sensors = [np.concatenate(each) for each in zip(*seen, strict=True)]
+            return Estimates(head_values(self._critic, self._hidden(sensors)))
         values, _, memories = zip(*seen, strict=True)
         return Estimates(
             np.concatenate(values),
@@ -86,8 +91,16 @@ class Estimator:
     def _dense(self) -> bool:
         return obstacle_to_tracing(self._body) is None
 
+    @functools.cached_property
+    def _can_wait(self) -> bool:
+        """Whether the values are the same, whatever trajectories come before or after."""
+        return self._recall is None and not any(normalizers(self._body))
+
+    def _hidden(self, sensors: Sequence[np.ndarray]) -> Tensor:
+        return hidden_of(self._body, encode_sensors(self._body, as_tensors(sensors)))
+
     def _estimate(self, rollout: Rollout) -> Estimates:
-        hidden = hidden_of(self._body, encode_sensors(self._body, as_tensors(rollout.observations)))
+        hidden = self._hidden(rollout.observations)
         if self._recall is None:
             return Estimates(head_values(self._critic, hidden))
         hidden, starts = self._recall.follow(hidden, len(rollout))

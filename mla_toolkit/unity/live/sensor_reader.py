@@ -18,8 +18,8 @@ from mla_toolkit.config.package_versions import (
 )
 from mla_toolkit.specs import BehaviorSpec, ObservationSpec, Pngs
 from mla_toolkit.unity.image_faults import PNG_CHANNELS, ImageFault, frame_channels, image_fault
-from mla_toolkit.upstream.environment import decode_png
 from mla_toolkit.upstream.lean_messages import Observation, parsed, serialized
+from mla_toolkit.upstream.png import decode_png
 
 _PNG_START = b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"  # the width and the height follow
 _RED_IMAGES = 4  # in which only red is lit, before a sensor is taken for a possible grid
