@@ -1,12 +1,19 @@
 """The processor's cores, which are all ours while Unity waits for an update."""
 
 import contextlib
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import psutil
 import torch
 from mlagents.torch_utils import cpu_utils
+
+_LARGE_UPDATE = 1 << 17  # values in a batch's inputs and one layer, from which threads pay
+
+
+def is_large_update(rows: int, units: int, sensors: Sequence[Sequence[int]]) -> bool:
+    return rows * (units + sum(map(math.prod, sensors))) >= _LARGE_UPDATE
 
 
 def idle_cores() -> int:

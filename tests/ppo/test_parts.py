@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from mlagents.trainers.trainer.trainer_utils import get_gae
 from mlagents_envs.base_env import DecisionSteps
 
-from mla_toolkit.algorithms.ppo import losses, optimizer
+from mla_toolkit.algorithms.ppo import losses
+from mla_toolkit.learning import cores
 from mla_toolkit.learning.cores import idle_cores
 from mla_toolkit.learning.rollouts import Experiences
 from mla_toolkit.upstream.run_state import fresh_run_state
@@ -97,7 +98,7 @@ def test_actions_never_come_from_stale_weights_or_statistics(tmp_path, change):
 
 @pytest.mark.parametrize("threaded", [False, True])
 def test_a_large_update_takes_the_idle_cores_and_gives_them_back(tmp_path, monkeypatch, threaded):
-    monkeypatch.setattr(optimizer, "_LARGE_FOR_TORCH", 1000)
+    monkeypatch.setattr(cores, "_LARGE_UPDATE", 1000)
     spec, used, usual = spec_of(1, (), [(3, 20, 20)]), set(), torch.get_num_threads()
     trainer = make_trainer(tmp_path, spec, "ppo", top={"threaded": threaded})
     fill(trainer, spec)

@@ -18,7 +18,7 @@ from mla_toolkit.algorithms.ppo.buffer import Minibatch, RolloutBuffer
 from mla_toolkit.algorithms.ppo.estimates import Estimates, Estimator
 from mla_toolkit.algorithms.ppo.objective import GROUP, Objective
 from mla_toolkit.learning import reward_signals
-from mla_toolkit.learning.cores import idle_cores, torch_threads
+from mla_toolkit.learning.cores import idle_cores, is_large_update, torch_threads
 from mla_toolkit.learning.dense import obstacle_to_tracing
 from mla_toolkit.learning.gradients import TracedGradients, choose_gradients
 from mla_toolkit.learning.normalizer import Statistics, share_normalizers
@@ -32,7 +32,6 @@ _SCHEDULES = {  # each statistic's setting, and where stock's linear schedule en
     "Policy/Epsilon": ("epsilon", 0.1),
     "Policy/Beta": ("beta", 1e-5),
 }
-_LARGE_FOR_TORCH = 1 << 17  # values in a minibatch's inputs and one layer, from which threads pay
 
 
 class PPOOptimizer(TorchOptimizer):
@@ -121,7 +120,7 @@ class PPOOptimizer(TorchOptimizer):
     def _choose_path(self) -> None:
         policy, rows = self.policy, self._hyper.batch_size
         parts = policy.actor, self._critic, self.shape.layout, policy.sequence_length
-        activations = rows * policy.network_settings.hidden_units
+        units = policy.network_settings.hidden_units
         # A threaded trainer's update runs beside Unity, and any other while Unity waits.
         threads = torch.get_num_threads() if self.trainer_settings.threaded else idle_cores()
         self.gradients, self.path = choose_gradients(
@@ -129,16 +128,16 @@ class PPOOptimizer(TorchOptimizer):
             self.weights,
             self._obstacle(),
             lambda: self._example(rows),
-            activations,
+            rows * units,
             threads,
             f"{self._guard.behavior}: the fast {self.name} update",
         )
-        values = activations + rows * sum(map(math.prod, self.shape.sensors))
         self._torch_threads = torch.get_num_threads()
         if not self.trainer_settings.threaded:
             # Beside onnxruntime's threads, torch's would only spin.
             plain = not isinstance(self.gradients, TracedGradients)
-            self._torch_threads = threads if plain and values >= _LARGE_FOR_TORCH else 1
+            large = is_large_update(rows, units, self.shape.sensors)
+            self._torch_threads = threads if plain and large else 1
 
     def _example(self, rows: int) -> tuple[Minibatch, np.ndarray]:
         steps, random = self.shape.example_batch(rows, 0), np.random.default_rng(0)

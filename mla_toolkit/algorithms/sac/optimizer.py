@@ -22,6 +22,7 @@ from mla_toolkit.algorithms.sac.saved_state import STATE_KEY, SavedState
 from mla_toolkit.algorithms.sac.schedule import Schedule
 from mla_toolkit.algorithms.sac.settings import HardenedSACSettings
 from mla_toolkit.learning import reward_signals
+from mla_toolkit.learning.cores import idle_cores, is_large_update
 from mla_toolkit.learning.dense import obstacle_to_tracing
 from mla_toolkit.learning.gradients import PlainGradients, TracedGradients, choose_gradients
 from mla_toolkit.learning.policy import draw_generator
@@ -78,6 +79,8 @@ class HardenedSACOptimizer(TorchOptimizer):
         self.saved_state = SavedState(
             networks.log_coefficients, schedules, self._reward_sizes if normalized else None
         )
+        self.learning_signals = reward_signals.protect_helpers(self, guard)
+        self._threads = self._choose_threads()
         obstacle = obstacle_to_tracing(networks.actor.network_body)
         obstacle = obstacle if hyper.tuned_update else "tuned_update is false"
         self.gradients, self.path = self._choose_path(obstacle, with_actor=True)
@@ -85,14 +88,25 @@ class HardenedSACOptimizer(TorchOptimizer):
         if self._actor_period > 1:
             obstacle = None if isinstance(self.gradients, TracedGradients) else self.path
             self.critic_gradients, _ = self._choose_path(obstacle, with_actor=False)
+        self.torch_threads = self._threads  # while it learns
+        if isinstance(self.gradients, TracedGradients) and self._threads > torch.get_num_threads():
+            self.torch_threads = 1  # beside onnxruntime's threads, torch's would only spin
         self._loss_history: list[list[float]] = []
-        self.learning_signals = reward_signals.protect_helpers(self, guard)
         strengths = [signal.strength for signal in self.reward_signals.values()]
         self._takes_rewards_as_they_are = not self.learning_signals and strengths == [1]
 
     @property
     def critic(self) -> torch.nn.Module:
         return self.networks.critics.followed
+
+    def _choose_threads(self) -> int:
+        """A large update takes the cores that Unity leaves idle, unless it runs beside Unity, or
+        takes turns with networks that learn in torch."""
+        units, rows = self.policy.network_settings.hidden_units, self._settings.batch_size
+        shares = self.trainer_settings.threaded or self.learning_signals or self.bc_module
+        if shares or not is_large_update(rows, units, self.step_shape.sensors):
+            return torch.get_num_threads()
+        return idle_cores()
 
     def _choose_path(
         self, obstacle: str | None, with_actor: bool
@@ -114,7 +128,7 @@ class HardenedSACOptimizer(TorchOptimizer):
             obstacle,
             example,
             rows * body.h_size,
-            torch.get_num_threads(),
+            self._threads,
             f"{self._guard.behavior}: the fast SAC update",
         )
 

@@ -28,6 +28,7 @@ from mla_toolkit.algorithms.sac.settings import TRAINER_NAME
 from mla_toolkit.checkpoints.loading import NORMALIZED_CRITICS, STOCK_CRITICS
 from mla_toolkit.errors import ToolkitError
 from mla_toolkit.learning import reward_signals
+from mla_toolkit.learning.cores import torch_threads
 from mla_toolkit.learning.policy import QuickPolicy
 from mla_toolkit.learning.refusals import check_spec
 from mla_toolkit.learning.rollouts import rollout_of
@@ -230,9 +231,10 @@ class HardenedSACTrainer(SafeTrainer, OffPolicyTrainer):
             return late and not self._bursts.behind
 
         before = updates.done
-        self._bursts.run(may_pause)
-        if last_turn and self.owes_updates:  # for the steps that came during that burst
+        with torch_threads(self.optimizer.torch_threads):
             self._bursts.run(may_pause)
+            if last_turn and self.owes_updates:  # for the steps that came during that burst
+                self._bursts.run(may_pause)
         self._add_stats(self.optimizer.take_stats())
         return updates.done > before
 
