@@ -28,6 +28,7 @@ logger = get_logger(__name__)
 LOG_SIGMA_RANGE = (-20.0, 2.0)  # stock's, which exported models apply too
 _EPSILON = distributions.EPSILON  # PPO's ratios start at 1 only with stock's own formulas
 _PPO_RANGE = 3.0  # PPO and POCA clip actions to this, then divide by it
+_DRAWN_AHEAD = 4096
 _TWO_PI = 2 * math.pi
 
 
@@ -39,6 +40,10 @@ def draw_generator() -> np.random.Generator:
 def _finite(array: np.ndarray) -> np.ndarray:
     """An absurd observation gives a neutral action, not a crash. Its step is not learned from."""
     return array if surely_sane(array) else np.nan_to_num(array, posinf=0.0, neginf=0.0)
+
+
+def _clipped(values: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    return np.minimum(np.maximum(values, low), high)  # np.clip is slower
 
 
 def _entropy(sigma: np.ndarray) -> np.ndarray:
@@ -84,6 +89,7 @@ class QuickPolicy(TorchPolicy):
         self._branches = branch_heads(self.actor)
         self._squashed = not self.actor.action_model.clip_action
         self._random = draw_generator()
+        self._drawn = np.zeros(0, np.float32)
         self._reported_branches: set[int] = set()
         self._continuous = int(self.behavior_spec.action_spec.continuous_size)
         self._log_sigma = None if self._squashed else self._gaussian and self._gaussian.log_sigma
@@ -173,16 +179,24 @@ class QuickPolicy(TorchPolicy):
         if self.network_settings.deterministic:
             noise = np.zeros_like(mean)
         else:
-            noise = self._random.standard_normal(mean.shape, dtype=np.float32)
+            noise = self._noise(mean.size).reshape(mean.shape)
         if spread is None:
-            sigma = np.exp(heads[:, count : 2 * count].clip(*LOG_SIGMA_RANGE))
+            sigma = np.exp(_clipped(heads[:, count : 2 * count], *LOG_SIGMA_RANGE))
             squashed = np.tanh(mean + sigma * noise)
             return squashed, squashed, None, _entropy(sigma)
         raw = mean + spread.sigma * noise
         offset = raw - mean
-        sent = np.minimum(np.maximum(raw, spread.low), spread.high) / spread.high  # clip is slower
+        sent = _clipped(raw, spread.low, spread.high) / spread.high
         log_p = offset * offset * spread.curvature + spread.peak
         return raw, sent, log_p, spread.entropy
+
+    def _noise(self, count: int) -> np.ndarray:
+        """Drawn far ahead, since for a few agents the call costs more than the draws."""
+        if count > len(self._drawn):
+            more = self._random.standard_normal(count + _DRAWN_AHEAD, dtype=np.float32)
+            self._drawn = np.concatenate([self._drawn, more])
+        noise, self._drawn = self._drawn[:count], self._drawn[count:]
+        return noise
 
     def _spread(self, agents: int) -> _Spread | None:
         """On the CPU, one view serves for as long as the weights stay where they are."""

@@ -57,8 +57,13 @@ def _layout(continuous: int, discrete: int) -> tuple[np.ndarray, list[slice]]:
 
 def delimited(field: int, content: bytes) -> bytes:
     """A field that holds a message or packed numbers."""
-    header, size = [field << 3 | 2], len(content)
+    return _header(field, len(content)) + content
+
+
+@functools.lru_cache(maxsize=256)
+def _header(field: int, size: int) -> bytes:
+    header = [field << 3 | 2]
     while size > 0x7F:
         header.append(size & 0x7F | 0x80)
         size >>= 7
-    return bytes([*header, size]) + content
+    return bytes([*header, size])

@@ -107,7 +107,8 @@ class OpenEnvironment(environment.UnityEnvironment):
         infos = agent_infos(output)
         for name in self._env_specs:
             self._env_state[name] = self.read_steps(name, infos.get(name, ()))
-        self.read_side_channels(output.side_channel)
+        if data := output.side_channel:
+            self.read_side_channels(data)
 
     def _generate_step_input(self, vector_action: dict[str, ActionTuple]) -> bytes:
         actions = {}

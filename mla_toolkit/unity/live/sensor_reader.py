@@ -97,6 +97,8 @@ class SensorReader:
                 return None
         shape, strides = (len(sent), self._size), (length, 4)
         floats: np.ndarray = np.ndarray(shape, "<f4", b"".join(sent), len(head), strides)
+        if len(self._declared) == 1:
+            return floats.copy()
         if self._unscrambles:
             floats = floats.reshape(len(sent), -1, self._declared[0]).transpose(0, 2, 1)
         return self.stack(floats)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from mla_toolkit.unity.live.sensor_reader import Images, Misfit, SensorReader
 from mla_toolkit.upstream.environment import Steps
 
 _MOST_VALUES = 100_000_000
+_NUMBERS = operator.attrgetter("id", "group_id", "reward", "group_reward")
+_FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
 
 
 class StepReader:
@@ -85,12 +88,14 @@ class StepReader:
         return batches
 
     def _shared_fields(self, infos: Sequence[AgentInfoProto], observations: bool) -> dict[str, Any]:
+        ids, groups, own, shared = zip(*map(_NUMBERS, infos), strict=True) if infos else [()] * 4
+        count = len(ids)
         return {
             "obs": self._observations(infos) if observations else [],
-            "reward": np.array([info.reward for info in infos], dtype=np.float32),
-            "agent_id": np.array([info.id for info in infos], dtype=np.int32),
-            "group_id": [info.group_id for info in infos],
-            "group_reward": np.array([info.group_reward for info in infos], dtype=np.float32),
+            "reward": np.fromiter(own, _FLOAT, count),
+            "agent_id": np.fromiter(ids, _INTEGER, count),
+            "group_id": list(groups),
+            "group_reward": np.fromiter(shared, _FLOAT, count),
         }
 
     def _malformed(self, info: AgentInfoProto, what: str) -> MalformedStep:
