@@ -8,13 +8,12 @@ from mlagents_envs import rpc_utils
 from PIL import Image
 
 _DECODES_CHANNELS_LAST = mlagents_envs.__version__.startswith("0.")
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _AS_THEY_COME = (), (0, 1, 2)  # mappings that leave red, green and blue where they are
 
 
 def decode_png(data: bytes, channels: int, mapping: list[int]) -> np.ndarray:
     """To (C, H, W), on any version of mlagents-envs."""
-    if channels == 3 and tuple(mapping) in _AS_THEY_COME and data.rfind(_SIGNATURE) == 0:
+    if channels == 3 and tuple(mapping) in _AS_THEY_COME and data.rfind(rpc_utils.PNG_HEADER) == 0:
         # An ordinary camera. Stock would copy its floats five times over.
         picture = Image.open(io.BytesIO(data))
         if picture.mode == "RGB":
