@@ -20,15 +20,18 @@ def test_stock_still_calls_what_we_override(name):
     assert f"self.{name}(" in inspect.getsource(environment.UnityEnvironment)
 
 
+@pytest.mark.parametrize("side_channel", [True, False])
 @pytest.mark.parametrize("asked", [True, False])
-def test_actions_are_sent_as_stock_sends_them(asked):
+def test_actions_are_sent_as_stock_sends_them(asked, side_channel):
     with open_mock("hybrid") as mock:
         mock.reset()
         values = np.arange(4).reshape(4, 1)
         actions = {"Agent?team=0": ActionTuple(values / 7, values % 3)} if asked else {}
-        mock.set_time_scale(3)
+        if side_channel:
+            mock.set_time_scale(3)
         stock = environment.UnityEnvironment._generate_step_input(mock, actions)
-        mock.set_time_scale(3)
+        if side_channel:
+            mock.set_time_scale(3)
         ours = type(stock).FromString(mock._generate_step_input(actions))
         assert ours == stock and ours.HasField("rl_input")  # without it, Unity would quit
 
