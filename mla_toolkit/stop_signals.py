@@ -7,23 +7,47 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import FrameType
 
 _CTRL_CLOSE_EVENT = 2
 _STDERR = 2
 
+Handler = Callable[[int, FrameType | None], object]
+
+
+class _Hold(threading.local):
+    """Within `with held_signals`, the handler of `stop_signals` waits until the block is over."""
+
+    _waiting: list[Callable[[], object]] | None = None
+
+    def __enter__(self) -> None:
+        self._waiting = []
+
+    def __exit__(self, *_: object) -> None:
+        waiting, self._waiting = self._waiting, None
+        for handle in waiting or ():
+            handle()
+
+    def pass_on(self, handler: Handler, number: int, frame: FrameType | None) -> None:
+        if self._waiting is None:
+            handler(number, frame)
+        else:
+            self._waiting.append(partial(handler, number, frame))
+
+
+held_signals = _Hold()
+
 
 @contextlib.contextmanager
-def stop_signals(
-    handler: Callable[[int, FrameType | None], object] = signal.default_int_handler,
-) -> Iterator[None]:
+def stop_signals(handler: Handler = signal.default_int_handler) -> Iterator[None]:
     """Send Ctrl-C, a cancelled job and a closed terminal to `handler`, which by default raises
     KeyboardInterrupt. Only the main thread can be told of them; elsewhere this does nothing."""
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             give_handlers_a_stack()
             for number in _signal_numbers():
-                previous = signal.signal(number, handler)
+                previous = signal.signal(number, partial(held_signals.pass_on, handler))
                 undo.callback(signal.signal, number, previous or signal.SIG_DFL)
             undo.enter_context(_closing_window_as_ctrl_c())
         yield

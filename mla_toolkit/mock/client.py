@@ -13,7 +13,8 @@ from mla_toolkit.errors import ToolkitError
 from mla_toolkit.mock.faults import THROWS, Breakdown
 from mla_toolkit.mock.player import MockPlayer, write_hello
 from mla_toolkit.mock.scene import Scene, SceneSource, load_scene
-from mla_toolkit.unity.live.listener import EDITOR_PORT, GOODBYE, OK, SERVICE
+from mla_toolkit.unity.live.listener import EDITOR_PORT, GOODBYE, OK
+from mla_toolkit.unity.live.servers import SERVICE
 
 logger = logging.getLogger(__name__)
 

@@ -121,14 +121,12 @@ class GrpcLink(Link):
         self._listener.reply(_OK_HEADER + delimited(_INPUT_FIELD, data))
 
     def _receive(self, timeout: float) -> UnityOutputProto:
-        data = self._wait(timeout)
-        message = self._parse(data)
+        message = self._parse(self._wait(timeout))
         if message.header.status != OK:
             self._listener.reply(FAREWELL)  # Unity is frozen until it has one
             raise self._quit()
         if self._greeted and is_hello(message.unity_output):
-            self._listener.put_back(data)
-            raise self._restarted()
+            raise self._restarted()  # its call stays open for the next link
         return message.unity_output
 
     def _parse(self, data: bytes) -> UnityMessageProto:

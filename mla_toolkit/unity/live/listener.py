@@ -2,23 +2,16 @@
 
 import errno
 import ipaddress
-import queue
 import socket
 import sys
-import threading
-from collections.abc import Callable
-from concurrent.futures import Executor, Future
-from typing import Any
-
-import grpc
 
 from mla_toolkit.errors import ToolkitError
+from mla_toolkit.unity.live.servers import DirectServer, Server, ThreadedServer
+from mla_toolkit.upstream import grpc_core
 
-SERVICE = "communicator_objects.UnityToExternalProto"
 OK, GOODBYE = 200, 400  # the status in a message's header
 EDITOR_PORT = 5004
 BUILD_PORT = 5005
-_LARGEST_MESSAGE = 512 * 2**20
 
 
 class Listener:
@@ -26,85 +19,16 @@ class Listener:
 
     def __init__(self, port: int, address: str | None = None, loopback_too: bool = False) -> None:
         self.port = port
-        self._put_back: bytes | None = None
-        self._calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._last_reply: bytes | None = None
         addresses = _free_addresses(port, address, loopback_too)
-        method = grpc.unary_unary_rpc_method_handler(self._exchange)
-        self._worker = _DaemonWorker()
-        self._server = grpc.server(
-            self._worker,
-            [grpc.method_handlers_generic_handler(SERVICE, {"Exchange": method})],
-            options=[
-                ("grpc.so_reuseport", 0),
-                ("grpc.max_receive_message_length", _LARGEST_MESSAGE),
-            ],
-        )
         try:
-            for each in addresses:
-                self._server.add_insecure_port(each)
+            server: Server = (DirectServer if grpc_core.is_tested() else ThreadedServer)(addresses)
         except RuntimeError as error:
-            self._worker.shutdown()
             raise _port_in_use(port) from error
-        self._server.start()
-
-    def receive(self, seconds: float) -> bytes | None:
-        if (call := self._put_back) is not None:
-            self._put_back = None
-            return call
-        try:
-            return self._calls.get(timeout=seconds)
-        except queue.Empty:
-            return None
+        self.receive, self.reply, self.close = server.receive, server.reply, server.close
 
     @property
     def has_call(self) -> bool:
-        return self._put_back is not None or not self._calls.empty()
-
-    def put_back(self, call: bytes) -> None:
-        """Leave the open call for the next `receive`."""
-        self._put_back = call
-
-    def reply(self, message: bytes) -> None:
-        self._replies.put(message)
-
-    def close(self, last_reply: bytes) -> None:
-        """Answer the open call, and any that is on its way, then free the port."""
-        if self._last_reply is not None:
-            return
-        self._last_reply = last_reply
-        self._replies.put(last_reply)
-        self._server.stop(grace=0.5).wait(5)
-        self._worker.shutdown()
-
-    def _exchange(self, request: bytes, context: grpc.ServicerContext) -> bytes:
-        if self._last_reply is not None:
-            return self._last_reply
-        self._calls.put(request)
-        return self._replies.get()
-
-
-class _DaemonWorker(Executor):
-    """One thread. A ThreadPoolExecutor holding a call open would keep Python from exiting."""
-
-    def __init__(self) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
-        self._jobs = queue.SimpleQueue()
-        threading.Thread(target=self._work, name="unity-listener", daemon=True).start()
-
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        self._jobs.put((future, lambda: fn(*args, **kwargs)))
-        return future
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._jobs.put(None)
-
-    def _work(self) -> None:
-        while job := self._jobs.get():
-            future, call = job
-            future.set_result(call())
+        return self.receive(0) is not None
 
 
 def listening_address(text: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
