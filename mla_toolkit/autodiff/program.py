@@ -116,6 +116,8 @@ def _bound_session(
     options.log_severity_level = 3
     # The nodes are already as they should run; its rewrites would undo some of that.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # keeps their order
+    options.enable_mem_reuse = False  # its own choice of buffers is slower than the arena's
     # Between updates Unity needs the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(ONNXRUNTIME_DOMAIN, 1)]

@@ -116,15 +116,20 @@ class Rows:
         np.multiply(narrow[: self._used], factor, out=wide[: self._used], casting="unsafe")
         self.columns[name] = wide
 
+    def _take(self, name: str, rows: np.ndarray) -> np.ndarray:
+        column = self.columns[name]
+        if not column.size:  # numpy would walk all the rows even so
+            return np.empty((len(rows), *column.shape[1:]), column.dtype)
+        return column.take(rows, axis=0)
+
     def observations(self, rows: np.ndarray) -> list[np.ndarray]:
-        return [_decoded(self.columns[name].take(rows, axis=0)) for name in self._sensors]
+        return [_decoded(self._take(name, rows)) for name in self._sensors]
 
     def actions(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        discrete = self.columns["discrete"].take(rows, axis=0)
-        return self.columns["continuous"].take(rows, axis=0), discrete.astype(np.float32)
+        return self._take("continuous", rows), self._take("discrete", rows).astype(np.float32)
 
     def legal(self, rows: np.ndarray) -> np.ndarray:
-        packed, width = self.columns["legal"].take(rows, axis=0), self._shape.layout.width
+        packed, width = self._take("legal", rows), self._shape.layout.width
         return (np.unpackbits(packed, axis=1, count=width) if width else packed).astype(np.float32)
 
     def read(self, rows: np.ndarray, next_rows: np.ndarray, done: np.ndarray) -> Batch[np.ndarray]:
@@ -134,7 +139,7 @@ class Rows:
             *self.actions(rows),
             self.legal(rows),
             done.astype(np.float32).reshape(-1, 1),
-            [self.columns["reward"].take(rows, axis=0)],
+            [self._take("reward", rows)],
         )
 
     def saved(self) -> dict[str, np.ndarray]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mla_toolkit.upstream.fused_adam import BETAS, EPSILON, adam_step
+from mla_toolkit.upstream.fused_adam import BETAS, EPSILON, adam_step, quick_cell
 
 _ALIGNMENT = 16  # floats: each tensor starts on a cache line
 
@@ -43,9 +44,14 @@ class Group:
         self.parameters = [listed[index] for index in self._indices]
         self.values, self.gradient, self.first_moment, self.second_moment = buffers
         self.steps = steps
+        self._count = quick_cell(steps)
         self.learning_rate = 0.0
         gather(self.parameters, self.values)
         self.gradients = _views(self.gradient, self.parameters)
+
+    @property
+    def steps_taken(self) -> int:
+        return int(self._count[0])
 
     def values_of(self, parameters: Sequence[nn.Parameter]) -> Tensor:
         """The stretch of the buffer that holds `parameters`, which must be the last ones listed."""
@@ -73,7 +79,7 @@ class Group:
         state = {
             index: {"step": self.steps.cpu().clone(), **{k: v.clone() for k, v in moments.items()}}
             for index, moments in self._moments().items()
-            if self.steps > 0
+            if self.steps_taken
         }
         settings = {"lr": self.learning_rate, "betas": BETAS, "eps": EPSILON, "weight_decay": 0}
         settings |= {"amsgrad": False, "maximize": False, "foreach": None, "capturable": False}
@@ -105,6 +111,7 @@ class Weights:
         sizes = [_padded_size(filter(_is_trained, parameters)) for parameters in lists]
         buffers = torch.zeros(4, sum(sizes), device=next(p for each in lists for p in each).device)
         self.gradient = buffers[1]
+        self._gradient_array = self.gradient.numpy() if self.gradient.is_cpu else None
         steps = torch.zeros(len(lists), device=buffers.device)
         groups = map(Group, lists, buffers.split(sizes, 1), steps)
         self.groups = dict(zip(listed, groups, strict=True))
@@ -121,7 +128,9 @@ class Weights:
 
     def gradient_is_finite(self) -> bool:
         """Adam squares the gradient, so the square has to be finite too."""
-        return math.isfinite(torch.dot(self.gradient, self.gradient).item())
+        if self._gradient_array is None:
+            return math.isfinite(torch.dot(self.gradient, self.gradient).item())
+        return math.isfinite(np.vdot(self._gradient_array, self._gradient_array))
 
     def step(self, learning_rate: float, *names: str) -> None:
         """Move these groups, or else all."""

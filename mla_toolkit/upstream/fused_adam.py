@@ -13,16 +13,21 @@ _OPTIONS: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": EPSILON
 _OPTIONS |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 
+def quick_cell(number: Tensor) -> Any:
+    """`number` as item 0 of something that, on the CPU, is far quicker to read and write."""
+    return memoryview(number[None].numpy()) if number.is_cpu else number[None]
+
+
 def adam_step(tensors: Sequence[list[Tensor]]) -> Callable[[float], None]:
     """A step at a given learning rate. `tensors` are the six lists that torch's `adam` takes."""
     steps = tensors[-1]
     if not (HAS_FUSED_ADAM and steps and (steps[0].is_cpu or steps[0].is_cuda)):
         return lambda rate: adam(*tensors, lr=rate, **_OPTIONS)  # type: ignore[arg-type]
-    counts = [count.numpy() if count.is_cpu else count for count in steps]  # numpy adds sooner
+    counts = [quick_cell(count) for count in steps]
 
     def step(rate: float) -> None:
         for count in counts:
-            count[()] += 1
+            count[0] += 1
         torch._fused_adam_(*tensors, lr=rate, **_OPTIONS)
 
     return step

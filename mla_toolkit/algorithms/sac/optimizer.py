@@ -142,7 +142,7 @@ class HardenedSACOptimizer(TorchOptimizer):
         change = wanted / float(critics.reward_scale)
         if 1 / _SCALE_DRIFT < change < _SCALE_DRIFT:
             return
-        critics.rescale(wanted, keep_values=bool(self.weights["critics"].steps))
+        critics.rescale(wanted, keep_values=self.weights["critics"].steps_taken > 0)
         if change > _SCALE_LEAP:  # or Adam would long remember gradients in the old unit
             for name in ("actor", "critics"):
                 self.weights[name].scale_moments(1 / change)
@@ -161,7 +161,7 @@ class HardenedSACOptimizer(TorchOptimizer):
             noise = self.random.standard_normal(batch.continuous.shape, dtype=np.float32)
         if not self._takes_rewards_as_they_are:
             batch.rewards = self._rewards(batch)
-        with_actor = int(self.weights["critics"].steps) % self._actor_period == 0
+        with_actor = self.weights["critics"].steps_taken % self._actor_period == 0
         losses = (self.gradients if with_actor else self.critic_gradients).compute(batch, noise)
         if not (math.isfinite(sum(losses)) and self.weights.gradient_is_finite()):
             self._guard.skip(

@@ -99,9 +99,9 @@ class TransitionReplay:
         counted = np.ones(window.shape, np.float32)
         window[:, 0] = last = rows
         for step in range(n_step):
-            links = self._links[last]
-            outcomes = np.abs(links) - 1
-            goes_on = (links > 0) & (self._links[outcomes] != 0)
+            links = self._links.take(last)
+            outcomes = np.abs(links, dtype=np.intp) - 1
+            goes_on = np.logical_and(links > 0, self._links.take(outcomes))
             # An outcome from which no step was taken has no mask, so the one before stands in.
             following = np.where(goes_on, outcomes, last)
             if step + 1 < n_step:
