@@ -23,7 +23,16 @@ def fused(graph: Graph, outputs: Collection[str]) -> list[Node]:
                 node = joined
                 break
         kept[node.name] = node
-    return list(kept.values())
+    return [_without_factors(graph, node) for node in kept.values()]
+
+
+def _without_factors(graph: Graph, node: Node) -> Node:
+    """onnxruntime's quick kernel for one column takes no factor, so constants take theirs on."""
+    inputs, attributes = list(node.inputs), dict(node.attributes)
+    for at, factor in ((1, "alpha"), (2, "beta")) if node.operator == "Gemm" else ():
+        if at < len(inputs) and inputs[at] in graph.constants and factor in attributes:
+            inputs[at] = graph.constant(graph.constants[inputs[at]] * attributes.pop(factor))
+    return node._replace(inputs=tuple(inputs), attributes=attributes)
 
 
 def _joined(graph: Graph, first: Node, second: Node) -> Node | None:

@@ -118,6 +118,8 @@ def _bound_session(
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # keeps their order
     options.enable_mem_reuse = False  # its own choice of buffers is slower than the arena's
+    # The constants are thin, and packed they would miss the kernel for one column.
+    options.add_session_config_entry("session.disable_prepacking", "1")
     # Between updates Unity needs the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(ONNXRUNTIME_DOMAIN, 1)]

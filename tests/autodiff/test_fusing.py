@@ -43,3 +43,11 @@ def test_nodes_join_only_where_nothing_else_reads_the_first(function, operators)
     outputs = [function(Symbol.reading(graph, np.zeros((5, 3), np.float32))).name]
     assert [node.operator for node in fused(graph, outputs)] == operators
     agree(function, (5, 3), layer=LAYER)
+
+
+def test_a_sum_of_rows_carries_its_factor_in_its_constants():
+    graph = Graph()
+    result = (sums(Symbol.reading(graph, np.zeros((5, 3), np.float32))) + 2.0) * 3.0
+    (node,) = fused(graph, [result.name])
+    assert node.attributes == {}
+    assert [graph.constants[name].ravel().tolist() for name in node.inputs[1:]] == [[3] * 3, [6]]
