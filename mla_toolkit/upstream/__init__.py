@@ -1,1 +1,1 @@
-"""Every patch of mlagents, and every use of its private names."""
+"""Every patch of mlagents, torch or grpcio, and every use of their private names."""

@@ -15,7 +15,7 @@ _OPTIONS |= {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 def quick_cell(number: Tensor) -> Any:
     """`number` as item 0 of something that, on the CPU, is far quicker to read and write."""
-    return memoryview(number[None].numpy()) if number.is_cpu else number[None]
+    return number[None].numpy().data if number.is_cpu else number[None]
 
 
 def adam_step(tensors: Sequence[list[Tensor]]) -> Callable[[float], None]:
