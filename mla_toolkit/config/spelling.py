@@ -21,10 +21,6 @@ def similarity(first: str, second: str) -> float:
     return matcher.ratio() if matcher.real_quick_ratio() > _CLOSE - 0.1 else 0.0
 
 
-def near_miss(first: str, second: str) -> bool:
-    return first != second and similarity(first, second) >= _CLOSE
-
-
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` most likely misspells, if any is close."""
     score, choice = max(((similarity(word, c), c) for c in choices), default=(0.0, None))

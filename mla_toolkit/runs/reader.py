@@ -75,15 +75,6 @@ def models_of(folder: BehaviorFolder) -> list[Path]:
     return [path for path in paths if path.is_file()]
 
 
-def models_to_ship(path: Path) -> list[Path]:
-    """The models at the top of a folder, and the latest of each behavior that has none there."""
-    folders = behavior_folders(path)
-    found = [model for folder in folders for model in models_of(folder)[:1]]
-    if not any(folder.path.samefile(path) for folder in folders):
-        found += sorted(each for each in path.glob("*.onnx") if not each.name.startswith("."))
-    return list(dict.fromkeys(found))
-
-
 def _name_without_step(file: Path) -> str:
     return re.sub(r"(?<=.)-[0-9]+$", "", file.stem)
 

@@ -7,7 +7,11 @@ LESSON = "Environment/Lesson Number/"  # and the parameter's name
 ELO = "Self-play/ELO"
 ENTROPY = "Policy/Entropy"
 POLICY_LOSS = "Losses/Policy Loss"
-CRITIC_LOSSES = ("Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss", "Losses/Baseline Loss")
+VALUE_LOSS = "Losses/Value Loss"
+Q_LOSSES = ("Losses/Q1 Loss", "Losses/Q2 Loss")
+BASELINE_LOSS = "Losses/Baseline Loss"
+CRITIC_LOSSES = (VALUE_LOSS, *Q_LOSSES, BASELINE_LOSS)
+LEARNING_RATE = "Policy/Learning Rate"
 ENTROPY_COEFFICIENTS = ("Policy/Discrete Entropy Coeff", "Policy/Continuous Entropy Coeff")
 
 # mlagents-learn does not write these.

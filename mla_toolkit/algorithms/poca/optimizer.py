@@ -25,6 +25,7 @@ from mla_toolkit.learning.means import average, row_mean
 from mla_toolkit.learning.normalizer import Statistics
 from mla_toolkit.learning.reward_signals import EXTRINSIC
 from mla_toolkit.learning.rollouts import NO_MATE, Rollout
+from mla_toolkit.runs import tags
 
 logger = get_logger(__name__)
 
@@ -102,7 +103,7 @@ class GroupEstimator(Estimator):
 class POCAOptimizer(PPOOptimizer):
     name = "POCA"
     adam_key = "Optimizer:adam"
-    loss_statistics = (*PPOOptimizer.loss_statistics, "Losses/Baseline Loss")
+    loss_statistics = (*PPOOptimizer.loss_statistics, tags.BASELINE_LOSS)
     objective_type = GroupObjective
     estimator_type = GroupEstimator
 

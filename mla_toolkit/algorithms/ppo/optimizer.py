@@ -25,10 +25,11 @@ from mla_toolkit.learning.normalizer import Statistics, share_normalizers
 from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.update_guard import UpdateGuard
 from mla_toolkit.learning.weights import Weights
+from mla_toolkit.runs import tags
 from mla_toolkit.upstream.quick_layers import quicken
 
 _SCHEDULES = {  # each statistic's setting, and where stock's linear schedule ends
-    "Policy/Learning Rate": ("learning_rate", 1e-10),
+    tags.LEARNING_RATE: ("learning_rate", 1e-10),
     "Policy/Epsilon": ("epsilon", 0.1),
     "Policy/Beta": ("beta", 1e-5),
 }
@@ -37,7 +38,7 @@ _SCHEDULES = {  # each statistic's setting, and where stock's linear schedule en
 class PPOOptimizer(TorchOptimizer):
     name = "PPO"
     adam_key = "Optimizer:value_optimizer"
-    loss_statistics: tuple[str, ...] = ("Losses/Policy Loss", "Losses/Value Loss")
+    loss_statistics: tuple[str, ...] = (tags.POLICY_LOSS, tags.VALUE_LOSS)
     objective_type: type[Objective] = Objective
     estimator_type: type[Estimator] = Estimator
 

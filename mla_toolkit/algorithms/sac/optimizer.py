@@ -30,12 +30,13 @@ from mla_toolkit.learning.rows import StepShape
 from mla_toolkit.learning.steps import Steps
 from mla_toolkit.learning.update_guard import UpdateGuard
 from mla_toolkit.learning.weights import Weights, gather
+from mla_toolkit.runs import tags
 
 SMALLEST_COEFFICIENT = 1e-8
 _SCALE_DRIFT = 1.1  # a smaller change in the size of rewards is not worth following
 _SCALE_LEAP = 2.0
 _FINAL_LEARNING_RATE = 1e-10  # where stock's linear schedule ends
-_LOSS_STATS = ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss")
+_LOSS_STATS = (tags.POLICY_LOSS, tags.VALUE_LOSS, *tags.Q_LOSSES)
 
 
 class HardenedSACOptimizer(TorchOptimizer):
@@ -221,10 +222,11 @@ class HardenedSACOptimizer(TorchOptimizer):
         coefficients = self.networks.log_coefficients
         by_branch = coefficients.discrete.exp().tolist()
         live = [by_branch[branch] for branch in self.networks.layout.live]
+        discrete, continuous = tags.ENTROPY_COEFFICIENTS
         return stats | {
-            "Policy/Discrete Entropy Coeff": float(np.mean(live or self._settings.init_entcoef)),
-            "Policy/Continuous Entropy Coeff": coefficients.continuous.exp().item(),
-            "Policy/Learning Rate": self.weights["critics"].learning_rate,
+            discrete: float(np.mean(live or self._settings.init_entcoef)),
+            continuous: coefficients.continuous.exp().item(),
+            tags.LEARNING_RATE: self.weights["critics"].learning_rate,
         }
 
     def get_modules(self) -> dict[str, Any]:
