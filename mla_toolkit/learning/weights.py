@@ -11,6 +11,9 @@ from torch import Tensor, nn
 from mla_toolkit.upstream.fused_adam import BETAS, EPSILON, adam_step, quick_cell
 
 _ALIGNMENT = 16  # floats: each tensor starts on a cache line
+# Without a gradient, a moment fades until it is subnormal, and stays so. Intel's processors are
+# many times slower on those, so moments that are too small to move a weight are cleared first.
+_FADED, _STEPS_BETWEEN_CLEARINGS = 1e-30, 100
 
 
 def _padded_size(parameters: Iterable[Tensor]) -> int:
@@ -116,6 +119,8 @@ class Weights:
         groups = map(Group, lists, buffers.split(sizes, 1), steps)
         self.groups = dict(zip(listed, groups, strict=True))
         self._adam_steps: dict[tuple[str, ...], Callable[[float], None]] = {}
+        self._moments = buffers[2:]
+        self._steps_taken = 0
 
     def __getitem__(self, name: str) -> Group:
         return self.groups[name]
@@ -149,3 +154,6 @@ class Weights:
             )
             self._adam_steps[names] = adam_step(tensors)
         self._adam_steps[names](learning_rate)
+        self._steps_taken += 1
+        if self._steps_taken % _STEPS_BETWEEN_CLEARINGS == 0:
+            torch.hardshrink(self._moments, _FADED, out=self._moments)
